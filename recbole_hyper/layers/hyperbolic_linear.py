@@ -1,0 +1,72 @@
+"""Linear layers on the Poincaré ball: x ↦ (W ⊗ x) ⊕ b."""
+
+import geoopt
+import torch
+from torch import Tensor, nn
+
+from recbole_hyper.geometry import poincare
+from recbole_hyper.geometry.numerics import TINY, dot, norm
+from recbole_hyper.layers.sparse import SparseMatrix
+
+
+class Linear(nn.Module):
+    """A Euclidean layer between the catalogue and a narrow code. `weight` has one row for each item."""
+
+    def __init__(self, n_items: int, code_size: int, init_std: float, *, encodes: bool) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(n_items, code_size) * init_std)
+        self.bias = nn.Parameter(torch.zeros(code_size if encodes else n_items))
+
+    def encode(self, inputs: SparseMatrix) -> Tensor:
+        """Map rows over the catalogue to codes."""
+        return inputs @ self.weight + self.bias
+
+    def queries(self, codes: Tensor) -> Tensor:
+        """Decoding is `queries(codes) @ keys().T`."""
+        return torch.cat([codes, torch.ones_like(codes[:, :1])], dim=1)
+
+    def keys(self) -> Tensor:
+        return torch.cat([self.weight, self.effective_bias()[:, None]], dim=1)
+
+    def effective_bias(self) -> Tensor:
+        return self.bias
+
+
+class HypLinear(Linear):
+    """The bias is a Euclidean parameter, mapped to the ball on use."""
+
+    def __init__(self, n_items: int, code_size: int, init_std: float, c: float, *, encodes: bool) -> None:
+        super().__init__(n_items, code_size, init_std, encodes=encodes)
+        self.c = c
+
+    def encode(self, inputs: SparseMatrix) -> Tensor:
+        """Map rows to the ball by Exp, and apply the layer."""
+        lengths = inputs.row_norms().to(self.weight.dtype)[:, None]
+        onto_ball = poincare.expmap0_scale(lengths, self.c)
+        product = onto_ball * (inputs @ self.weight)
+        product = product * poincare.matvec_scale(onto_ball * lengths, norm(product), self.c)
+        return poincare.mobius_add(product, self.effective_bias(), self.c)
+
+    def queries(self, codes: Tensor) -> Tensor:
+        # (W ⊗ x) ⊕ b mixes Wx and b by two scalars a row. They need only ‖Wx‖² and ⟨Wx, b⟩, which the
+        # narrow matrices WᵀW and Wᵀb give without forming Wx.
+        bias = self.effective_bias()
+        squared = dot(codes @ (self.weight.T @ self.weight), codes).clamp_min(TINY)
+        scale = poincare.matvec_scale(norm(codes), squared.sqrt(), self.c)
+        with_bias = scale * dot(codes, bias @ self.weight)
+        a, b = poincare.add_scales(scale.square() * squared, with_bias, bias @ bias, self.c)
+        return torch.cat([a * scale * codes, b], dim=1)
+
+    def effective_bias(self) -> Tensor:
+        return poincare.expmap0(self.bias, self.c)
+
+
+class MobiusLinear(HypLinear):
+    """The bias is a point of the ball, for a Riemannian optimiser."""
+
+    def __init__(self, n_items: int, code_size: int, init_std: float, c: float, *, encodes: bool) -> None:
+        super().__init__(n_items, code_size, init_std, c, encodes=encodes)
+        self.bias = geoopt.ManifoldParameter(self.bias.data, manifold=geoopt.PoincareBall(c))
+
+    def effective_bias(self) -> Tensor:
+        return self.bias

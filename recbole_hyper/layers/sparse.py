@@ -1,0 +1,122 @@
+"""Sparse matrices that live on the model's device."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """A constant CSR matrix.
+
+    Its product runs on `embedding_bag`, which on CPU is about twice as fast as torch's own CSR product.
+    """
+
+    offsets: Tensor
+    columns: Tensor
+    values: Tensor
+    width: int
+
+    @classmethod
+    def from_scipy(cls, matrix: sparse.spmatrix, device: torch.device | str = "cpu") -> "SparseMatrix":
+        matrix = matrix.tocsr().sorted_indices()
+        return cls(
+            torch.tensor(matrix.indptr, dtype=torch.int64, device=device),
+            torch.tensor(matrix.indices, dtype=torch.int64, device=device),
+            torch.tensor(matrix.data, dtype=torch.get_default_dtype(), device=device),
+            matrix.shape[1],
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """The number of entries in each row."""
+        return self.offsets.diff()
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """The row of each entry."""
+        return torch.repeat_interleave(self.counts, output_size=len(self.columns))
+
+    @cached_property
+    def transposed(self) -> "SparseMatrix":
+        order = self.columns.int().argsort(stable=True)
+        offsets = _offsets(torch.bincount(self.columns, minlength=self.width))
+        return SparseMatrix(
+            offsets, self.rows.index_select(0, order), self.values.index_select(0, order), len(self)
+        )
+
+    def __getitem__(self, rows: Tensor) -> "SparseMatrix":
+        """The given rows, in that order."""
+        counts = self.counts.index_select(0, rows)
+        offsets = _offsets(counts)
+        shifts = (self.offsets.index_select(0, rows) - offsets[:-1]).repeat_interleave(counts)
+        entries = shifts + torch.arange(len(shifts), device=rows.device)
+        return SparseMatrix(
+            offsets, self.columns.index_select(0, entries), self.values.index_select(0, entries), self.width
+        )
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return _Product.apply(self, dense)
+
+    def keep(self, mask: Tensor) -> "SparseMatrix":
+        """Only the entries where `mask` is true."""
+        entries = mask.nonzero().squeeze(1)
+        return SparseMatrix(
+            torch.searchsorted(entries, self.offsets),
+            self.columns.index_select(0, entries),
+            self.values.index_select(0, entries),
+            self.width,
+        )
+
+    def scale_rows(self, factors: Tensor) -> "SparseMatrix":
+        return replace(self, values=self.values * factors.index_select(0, self.rows))
+
+    def row_norms(self) -> Tensor:
+        return self.values.new_zeros(len(self)).index_add_(0, self.rows, self.values.square()).sqrt()
+
+    def to_mask(self) -> Tensor:
+        """A dense table that is true at the entries."""
+        mask = torch.zeros(len(self), self.width, dtype=torch.bool, device=self.columns.device)
+        mask[self.rows, self.columns] = True
+        return mask
+
+    def contains(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """Whether each pair is an entry. The two arguments broadcast."""
+        keys = functional.pad(self.rows * self.width + self.columns, (0, 1), value=len(self) * self.width)
+        wanted = rows * self.width + columns
+        return keys[torch.searchsorted(keys, wanted)] == wanted
+
+    def draw_columns(self, rows: Tensor) -> Tensor:
+        """One random entry's column from each of these rows, none of which may be empty."""
+        picks = torch.randint(2**62, rows.shape, device=rows.device) % self.counts[rows]
+        return self.columns[self.offsets[rows] + picks]
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: SparseMatrix, dense: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return functional.embedding_bag(
+            matrix.columns,
+            dense.detach().contiguous(),  # detached, or the kernel prepares a backward pass of its own
+            matrix.offsets,
+            mode="sum",
+            per_sample_weights=matrix.values.to(dense.dtype),
+            include_last_offset=True,
+        )
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, ctx.matrix.transposed @ gradient
+
+
+def _offsets(counts: Tensor) -> Tensor:
+    return functional.pad(counts.cumsum(0), (1, 0))
