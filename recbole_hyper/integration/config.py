@@ -1,0 +1,61 @@
+"""A RecBole `Config` made from checked settings."""
+
+from typing import Any
+
+import torch
+from recbole.config import Config as StockConfig
+
+from recbole_hyper.errors import UserError
+from recbole_hyper.layers.ranking import SCORES_PER_BATCH
+from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.run import RunSettings
+
+_SHARED_WITH_RECBOLE = {
+    "seed", "epochs", "stopping_step", "eval_step", "train_batch_size", "overlap_batch_size",
+    "train_neg_sample_args", "learner", "learning_rate", "momentum", "weight_decay", "clip_grad_norm",
+    "weight_averaging", "learning_rate_decay", "tail_ratio", "use_gpu", "reproducibility", "show_progress", "checkpoint_dir",
+}  # fmt: skip
+
+
+class Config(StockConfig):
+    """Unlike the stock class, it reads no `sys.argv`, evaluates no text and sets no environment variable."""
+
+    def __init__(self, model_class: type, settings: RunSettings, model_settings: Strict) -> None:
+        self.settings, self.model_settings = settings, model_settings
+        metric, _, cutoff = settings.chosen_by.partition("@")
+        names, counts = zip(*settings.phases, strict=True)
+        values = {
+            **settings.model_dump(mode="json", include=_SHARED_WITH_RECBOLE),
+            **model_settings.model_dump(mode="json"),
+            "eval_args": settings.eval_args.model_dump(mode="json", exclude_none=True),
+            "metrics": list(dict.fromkeys([*map(str.lower, settings.metrics), metric])),
+            "topk": sorted({*settings.topk, int(cutoff)}),
+            "valid_metric": settings.chosen_by,
+            "metric_decimal_place": 15,  # results are rounded only when they are shown
+            "eval_batch_size": SCORES_PER_BATCH,
+            # What RecBole-CDR's models and trainer look for.
+            "source_domain": {"NEG_PREFIX": "neg_"},
+            "target_domain": {"NEG_PREFIX": "neg_"},
+            "train_modes": list(names),
+            "epoch_num": list(counts),
+            "source_split": False,
+        }
+        if (values["train_neg_sample_args"] or {}).get("distribution") == "none":
+            values["train_neg_sample_args"] = None
+        super().__init__(model_class, "data", config_dict=values)
+
+    def _load_cmd_line(self) -> dict[str, Any]:
+        return {}
+
+    def _convert_config_dict(self, config_dict: dict[str, Any]) -> dict[str, Any]:
+        return config_dict
+
+    def _init_device(self) -> None:
+        device = torch.device("cpu")
+        if self.settings.use_gpu and torch.cuda.is_available():
+            if self.settings.gpu_id >= (count := torch.cuda.device_count()):
+                raise UserError(
+                    f"gpu_id is {self.settings.gpu_id}, but the visible GPUs are 0 to {count - 1}."
+                )
+            device = torch.device("cuda", self.settings.gpu_id)
+        self.final_config_dict.update(device=device, single_spec=True, local_rank=0)

@@ -1,0 +1,64 @@
+"""Enter models into the places where RecBole and RecBole-CDR look them up by name."""
+
+import functools
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import recbole.data.utils
+import recbole.trainer
+from recbole.config import Config
+
+from recbole_hyper.integration import fixes
+from recbole_hyper.integration.cross_domain import CDR_INSTALLED, needs_two_domains
+from recbole_hyper.integration.trainer import RiemannianTrainer
+from recbole_hyper.layers.ranking import SCORES_PER_BATCH
+
+
+def register_models(models: Iterable[type]) -> None:
+    for model in models:
+        name = model.__name__
+        # Both libraries import `<package>.<lower-case name>`, and Python consults sys.modules first.
+        if needs_two_domains(model):
+            package = "recbole_cdr.model.cross_domain_recommender"
+        else:
+            package = "recbole.model.general_recommender"
+            setattr(recbole.trainer, f"{name}Trainer", RiemannianTrainer)
+        sys.modules[f"{package}.{name.lower()}"] = sys.modules[model.__module__]
+    _install_hooks()
+
+
+@functools.cache
+def _install_hooks() -> None:
+    _add_training_defaults(Config)
+    if CDR_INSTALLED:
+        from recbole_cdr.config import CDRConfig
+
+        _add_training_defaults(CDRConfig)
+    _add_user_batches()
+    fixes.import_quick_start()
+
+
+def _add_training_defaults(config_class: Any) -> None:
+    """Give a model's defaults the rank of RecBole's own model files: below anything that the user sets."""
+    stock = config_class._load_internal_config_dict
+
+    def load(config: Config, model: str, model_class: type, dataset: str) -> None:
+        stock(config, model, model_class, dataset)
+        if hasattr(model_class, "training_defaults"):
+            config.internal_config_dict.update(
+                model_class.training_defaults, eval_batch_size=SCORES_PER_BATCH
+            )
+
+    config_class._load_internal_config_dict = load
+
+
+def _add_user_batches() -> None:
+    stock = recbole.data.utils.get_dataloader
+
+    def get_dataloader(config: Config, phase: str) -> type:
+        if getattr(config.model_class, "trains_on_users", False):
+            return recbole.data.utils._get_AE_dataloader(config, phase)
+        return stock(config, phase)
+
+    recbole.data.utils.get_dataloader = recbole.data.get_dataloader = get_dataloader

@@ -1,0 +1,83 @@
+"""RecBole's trainer, with Riemannian optimisers and a leaner epoch."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+from unittest import mock
+
+import torch
+from recbole.data.interaction import Interaction
+from recbole.trainer import Trainer
+from recbole.utils import get_trainer
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from recbole_hyper.errors import DivergedError
+from recbole_hyper.integration.optimizers import OptimizerGroup, optimizers_for
+
+
+class RiemannianTrainer(Trainer):
+    """Keeps manifold parameters on their manifolds, and never waits for the device within an epoch."""
+
+    after_step: Callable[[], None] | None = None
+
+    def _build_optimizer(self, params: Iterable[nn.Parameter] | None = None) -> OptimizerGroup:
+        parameters = list(self.model.parameters() if params is None else params)
+        members = optimizers_for(parameters, self.config) or [super()._build_optimizer(params=parameters)]
+        return OptimizerGroup(members, self.config["weight_averaging"] or 0.0)
+
+    def _train_epoch(
+        self,
+        train_data: Iterable[Interaction],
+        epoch_idx: int,
+        loss_func: Callable[[Interaction], Any] | None = None,
+        show_progress: bool = False,
+    ) -> float:
+        self.model.train()
+        total = torch.zeros((), device=self.device)
+        with self.optimizer.training():
+            for batch in tqdm(train_data, desc=f"Train {epoch_idx:>5}") if show_progress else train_data:
+                total += self.step(batch.to(self.device), loss_func)
+        if not total.isfinite():
+            raise DivergedError(f"the loss of epoch {epoch_idx + 1} is {total.item()}")
+        return total.item()
+
+    def step(self, batch: Interaction, loss_func: Callable[[Interaction], Any] | None = None) -> Tensor:
+        """Update the model on one batch, and return the loss."""
+        self.optimizer.zero_grad()
+        losses = (loss_func or self.model.calculate_loss)(batch)
+        loss = sum(losses) if isinstance(losses, tuple) else losses
+        loss.backward()
+        if self.clip_grad_norm:
+            nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
+        self.optimizer.step()
+        if self.after_step:
+            self.after_step()
+        return loss.detach().sum()
+
+    @property
+    def optimizers(self) -> dict[str, OptimizerGroup]:
+        """All optimisers by attribute name. RecVAE's trainer switches `optimizer` between two others."""
+        found = {name: each for name, each in vars(self).items() if isinstance(each, OptimizerGroup)}
+        return {name: each for name, each in found.items() if name != "optimizer"} or found
+
+    def run_epoch(self, train_data: Iterable[Interaction], epoch: int) -> float:
+        """Train for one epoch, for callers that do not go through `fit`."""
+        for optimizer in self.optimizers.values():
+            for group in optimizer.param_groups:
+                group["lr"] = self.learning_rate * self.config["learning_rate_decay"] ** epoch
+        if hasattr(self.model, "e_step") and epoch % self.config["m_step"] == 0:
+            self.model.e_step()  # NCL's trainer does this in `fit`
+        losses = self._train_epoch(train_data, epoch)
+        return sum(losses) if isinstance(losses, tuple) else losses
+
+
+def silent_trainer(config: Any, model: nn.Module) -> RiemannianTrainer:
+    """A trainer that creates no folders. A model with a trainer of its own in RecBole keeps its epochs."""
+    special = get_trainer(config["MODEL_TYPE"], config["model"])
+    trainer_class = RiemannianTrainer
+    if not issubclass(RiemannianTrainer, special):
+        trainer_class = type(special.__name__, (special, RiemannianTrainer), {})
+    with mock.patch.multiple(
+        "recbole.trainer.trainer", get_tensorboard=mock.DEFAULT, ensure_dir=mock.DEFAULT
+    ):
+        return trainer_class(config, model)

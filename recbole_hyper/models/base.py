@@ -1,0 +1,131 @@
+"""What all our models share: typed settings, and scores that are inner products."""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+import torch
+from pydantic import Field
+from recbole.data.interaction import Interaction
+from scipy import sparse
+from torch import Tensor, nn
+
+from recbole_hyper.geometry.curvature import MAX_CURVATURE, MIN_CURVATURE, estimate_curvature
+from recbole_hyper.layers.sparse import SparseMatrix
+from recbole_hyper.log import logger
+from recbole_hyper.settings.base import AnySettings, Strict
+
+CurvatureSetting = Annotated[float, Field(ge=MIN_CURVATURE, le=MAX_CURVATURE)] | Literal["auto"]
+Result = TypeVar("Result")
+
+
+class Audience(enum.Enum):
+    """Whom a model can serve, besides the target users that it was trained on."""
+
+    HISTORY = "new users from a history of target items"
+    SOURCE = "users known only from the source domain"
+
+
+def settings_from(config: Any, settings_class: type[AnySettings]) -> AnySettings:
+    """A model's settings from any RecBole config, with defaults for what that lacks."""
+    given = {key: config[key] for key in settings_class.model_fields if config[key] is not None}
+    return settings_class.checked(given)
+
+
+def resolve_curvature(setting: float | Literal["auto"], training_rows: sparse.spmatrix, seed: int) -> float:
+    """The `curvature: auto` hook."""
+    if setting != "auto":
+        return setting
+    estimate = estimate_curvature(training_rows, seed=seed)
+    logger.info("Curvature from the training rows: δ = %.3g, c = %.3g", estimate.delta, estimate.c)
+    return estimate.c
+
+
+def binary(matrix: sparse.spmatrix) -> sparse.csr_matrix:
+    """Stock loaders keep repeated rows, which must count once."""
+    return sparse.csr_matrix(matrix.tocsr() > 0, dtype="float32")
+
+
+def cached_in_eval(method: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    """Compute a `VectorModel` method once for each spell of evaluation."""
+
+    @functools.wraps(method)
+    def cached(model: "VectorModel") -> Result:
+        if model.training:
+            return method(model)
+        if method not in model.cache:
+            with torch.no_grad():
+                model.cache[method] = method(model)
+        return model.cache[method]
+
+    return cached
+
+
+class VectorModel(nn.Module):
+    """A model whose score is the inner product of a user's vector and an item's.
+
+    Subclasses give the vectors. Prediction, evaluation, `recommend` and `export` follow from them.
+    """
+
+    Settings: ClassVar[type[Strict]]
+    training_defaults: ClassVar[dict[str, Any]] = {}
+    serves: ClassVar[frozenset[Audience]] = frozenset()
+    USER_ID: str
+    ITEM_ID: str
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.cache: dict[Callable[..., Any], Any] = {}
+
+    def loss(self, interaction: Interaction) -> Tensor:
+        raise NotImplementedError
+
+    def user_vectors(self, users: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def item_vectors(self) -> Tensor:
+        """One row for each target item, the padding id included."""
+        raise NotImplementedError
+
+    def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
+        """Vectors for new users, from their target items and, for `Audience.SOURCE`, their source items."""
+        raise NotImplementedError
+
+    def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Vectors for these items and for all items, whose inner products rank by similarity."""
+        raise NotImplementedError
+
+    def curvatures(self) -> dict[str, float]:
+        """The curvature in use, by domain."""
+        return {}
+
+    def resolved_settings(self) -> dict[str, Any]:
+        """The values that settings left open, such as `curvature: auto`, came to."""
+        return {"curvature": c} if (c := self.curvatures().get("target")) else {}
+
+    def project_(self) -> None:
+        """Put manifold parameters back on their manifolds, from where a Euclidean optimiser left them."""
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        self._weights_may_have_changed()
+        return self.loss(interaction)
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        users, rows = interaction[self.USER_ID].unique(return_inverse=True)
+        return (self.user_vectors(users)[rows] * self.item_vectors()[interaction[self.ITEM_ID]]).sum(1)
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        return (self.user_vectors(interaction[self.USER_ID]) @ self.item_vectors().T).view(-1)
+
+    def train(self, mode: bool = True) -> "VectorModel":
+        self._weights_may_have_changed()
+        return super().train(mode)
+
+    def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
+        self.cache.clear()
+        return super().load_state_dict(*arguments, **options)
+
+    def _weights_may_have_changed(self) -> None:
+        self.cache.clear()
+        self.project_()

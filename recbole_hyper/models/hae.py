@@ -1,0 +1,44 @@
+"""HAE (Performance of Hyperbolic Geometry Models on Top-N Recommendation Tasks, 2020)."""
+
+from typing import Literal
+
+from scipy import sparse
+from torch import Tensor
+
+from recbole_hyper.geometry import poincare
+from recbole_hyper.layers.hyperbolic_linear import HypLinear, Linear, MobiusLinear
+from recbole_hyper.models.ae import AE, AESettings
+from recbole_hyper.models.base import CurvatureSetting, resolve_curvature
+
+
+class HAESettings(AESettings):
+    curvature: CurvatureSetting = "auto"
+    layer: Literal["mobius", "hyplinear"] = "mobius"
+
+
+class HAE(AE):
+    """AE with both layers on the Poincaré ball.
+
+    The input is mapped onto the ball first. A raw history would lie outside it once it has 1/c items.
+    """
+
+    Settings = HAESettings
+
+    def build_layers(self, rows: sparse.csr_matrix, seed: int) -> tuple[Linear, Linear]:
+        self.c = resolve_curvature(self.settings.curvature, rows, seed)
+        layer = MobiusLinear if self.settings.layer == "mobius" else HypLinear
+        shape = (self.n_items, self.settings.latent_dimension, self.settings.init_std, self.c)
+        return layer(*shape, encodes=True), layer(*shape, encodes=False)
+
+    def activate(self, codes: Tensor) -> Tensor:
+        if self.settings.activation == "linear":
+            return codes
+        return poincare.expmap0(super().activate(poincare.logmap0(codes, self.c)), self.c)
+
+    def curvatures(self) -> dict[str, float]:
+        return {"target": self.c}
+
+    def project_(self) -> None:
+        if self.settings.layer == "mobius":
+            for layer in (self.encoder, self.decoder):
+                layer.bias.data.copy_(poincare.project(layer.bias.data, self.c))

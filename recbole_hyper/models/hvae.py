@@ -1,0 +1,59 @@
+"""H-VAE: the variational autoencoder of the HAE paper, with a latent space on the hyperboloid."""
+
+from typing import Any
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt
+from scipy import sparse
+from torch import Tensor, nn
+
+from recbole_hyper.geometry import lorentz, wrapped_normal
+from recbole_hyper.layers.hyperbolic_linear import Linear
+from recbole_hyper.layers.sparse import SparseMatrix
+from recbole_hyper.models.ae import AE, AESettings
+from recbole_hyper.models.base import CurvatureSetting, resolve_curvature
+
+_MIN_STD = 1e-4
+
+
+class HVAESettings(AESettings):
+    curvature: CurvatureSetting = "auto"
+    anneal_cap: NonNegativeFloat = 0.2
+    total_anneal_steps: NonNegativeInt = 2000
+
+
+class HVAE(AE):
+    """Euclidean layers around a wrapped normal posterior. The prior is the standard one at the origin.
+
+    The KL term has no closed form, so it is estimated from the sample that is decoded.
+    """
+
+    Settings = HVAESettings
+    steps_taken: Tensor
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.register_buffer("steps_taken", torch.zeros((), dtype=torch.int64))
+
+    def build_layers(self, rows: sparse.csr_matrix, seed: int) -> tuple[Linear, Linear]:
+        self.c = resolve_curvature(self.settings.curvature, rows, seed)
+        size, init_std = self.settings.latent_dimension, self.settings.init_std
+        encoder = Linear(self.n_items, 2 * size, init_std, encodes=True)
+        return encoder, Linear(self.n_items, size, init_std, encodes=False)
+
+    def encode(self, inputs: SparseMatrix) -> tuple[Tensor, Tensor | float]:
+        location, spread = self.encoder.encode(inputs).chunk(2, dim=1)
+        location = self.activate(location)
+        if not self.training:
+            return location, 0.0
+        std = nn.functional.softplus(spread) + _MIN_STD
+        point, log_posterior = wrapped_normal.sample(lorentz.expmap0(location, self.c), std, self.c)
+        code = lorentz.logmap0(point, self.c)
+        log_prior = wrapped_normal.log_density_of_noise(code, code.new_ones(()), self.c)
+        self.steps_taken += 1
+        # As in RecBole's MultiVAE, the weight would reach 1 at `total_anneal_steps` if it had no cap.
+        weight = (self.steps_taken / self.settings.total_anneal_steps).clamp_max(self.settings.anneal_cap)
+        return code, weight * (log_posterior - log_prior)
+
+    def curvatures(self) -> dict[str, float]:
+        return {"target": self.c}

@@ -1,0 +1,193 @@
+"""The settings of a run, apart from the model's own. Keys that RecBole has keep its names."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.domain import AbsolutePath, DomainSettings, TableSource
+
+MAX_CUTOFF = 9999
+
+Metric = Literal[
+    "Recall", "MRR", "NDCG", "Hit", "Precision", "MAP",
+    "ItemCoverage", "AveragePopularity", "GiniIndex", "ShannonEntropy", "TailPercentage",
+]  # fmt: skip
+Ratios = tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat]
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return value if isinstance(value, list | tuple | None) else [value]
+
+
+OneOrMany = BeforeValidator(_as_list)
+
+
+def _mode(value: Any) -> str:
+    if not re.fullmatch(r"full|(uni|pop)[1-9]\d{0,4}", str(value).lower()):
+        raise ValueError("use full, or uniN or popN for N sampled negatives, as in uni99")
+    return value.lower()
+
+
+class Split(Strict):
+    """By ratio (RS), leave one out (LS), or at one point in time for all users (TS)."""
+
+    RS: Ratios | None = None
+    LS: Literal["valid_and_test", "valid_only", "test_only"] | None = None
+    TS: Ratios | None = None
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> "Split":
+        if [self.RS, self.LS, self.TS].count(None) != 2:
+            raise ValueError("give exactly one of RS, LS and TS")
+        return self
+
+
+class Modes(Strict):
+    valid: Annotated[str, BeforeValidator(_mode)]
+    test: Annotated[str, BeforeValidator(_mode)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_serves_both(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return dict.fromkeys(("valid", "test"), _mode(value))
+        return dict.fromkeys(("valid", "test"), next(iter(value.values()), "full")) | value
+
+
+class EvalArgs(Strict):
+    split: Split = Split(RS=(0.8, 0.1, 0.1))
+    # `auto` is time order where the data has times, and random order otherwise.
+    order: Literal["RO", "TO", "auto"] = "RO"
+    group_by: Literal["user", "none"] | None = "user"
+    mode: Modes = Modes(valid="full", test="full")
+
+
+class NegativeSampling(Strict):
+    distribution: Literal["uniform", "popularity", "none"] | None = "uniform"
+    sample_num: PositiveInt = 1
+    alpha: float = Field(1.0, ge=0, le=2)
+    dynamic: bool = False
+    candidate_num: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _dynamic_needs_candidates(self) -> "NegativeSampling":
+        if self.dynamic and not self.candidate_num:
+            raise ValueError("dynamic sampling needs a candidate_num")
+        return self
+
+
+class GradientClip(Strict):
+    max_norm: PositiveFloat
+    norm_type: PositiveFloat = 2.0
+
+
+class RunSettings(Strict):
+    model: str = "HCTS"
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    source_domain: DomainSettings = Field(default_factory=DomainSettings)
+    target_domain: DomainSettings = Field(default_factory=DomainSettings)
+    valid_data: TableSource | None = None
+    test_data: TableSource | None = None
+    test_negatives: TableSource | None = None
+    user_link_file_path: TableSource | None = None
+    item_link_file_path: TableSource | None = None
+    remove_twins: bool = True
+    merge_domains: bool = False
+
+    epochs: PositiveInt = 300
+    train_epochs: Annotated[list[str] | None, OneOrMany] = None
+    stopping_step: PositiveInt = 10
+    eval_step: NonNegativeInt = 1
+    train_batch_size: PositiveInt = 2048
+    overlap_batch_size: PositiveInt = 100
+    train_neg_sample_args: NegativeSampling | None = NegativeSampling()
+    learner: Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "radam", "rsgd"] = "adam"
+    learning_rate: PositiveFloat = 0.001
+    learning_rate_decay: float = Field(1.0, gt=0, le=1)
+    momentum: float = Field(0.0, ge=0, lt=1)
+    weight_averaging: float = Field(0.0, ge=0, lt=1)
+    weight_decay: NonNegativeFloat = 0.0
+    clip_grad_norm: GradientClip | None = None
+    refit: bool = False
+
+    eval_args: EvalArgs = EvalArgs()
+    metrics: Annotated[list[Metric], OneOrMany] = Field(
+        ["Recall", "MRR", "NDCG", "Hit", "Precision"], min_length=1
+    )
+    topk: Annotated[list[Annotated[int, Field(ge=1, le=MAX_CUTOFF)]], OneOrMany] = Field([10], min_length=1)
+    valid_metric: str | None = None
+    tail_ratio: PositiveFloat = 0.1
+
+    use_gpu: bool = True
+    gpu_id: NonNegativeInt = 0
+    reproducibility: bool = True
+    show_progress: bool = True
+    checkpoint_dir: AbsolutePath = Field(Path("saved"), validate_default=True)
+
+    @property
+    def phases(self) -> list[tuple[str, int]]:
+        """Each phase's name and its number of epochs."""
+        steps = [step.split(":") for step in self.train_epochs or [f"BOTH:{self.epochs}"]]
+        return [(name, int(count)) for name, count in steps]
+
+    @property
+    def chosen_by(self) -> str:
+        """The validation metric, as results spell it."""
+        return (self.valid_metric or f"ndcg@{self.topk[0]}").lower()
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _metrics_in_any_case(cls, value: Any) -> Any:
+        return [_METRICS.get(str(name).lower(), name) for name in _as_list(value) or []]
+
+    @field_validator("valid_metric")
+    @classmethod
+    def _metric_at_k(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(rf"({'|'.join(_METRICS)})@[1-9]\d{{0,3}}", value.lower()):
+            raise ValueError(
+                f"write a metric and a cut-off, as in NDCG@10, from {', '.join(_METRICS.values())}"
+            )
+        return value
+
+    @field_validator("train_epochs")
+    @classmethod
+    def _phases_with_counts(cls, value: list[str] | None) -> list[str] | None:
+        steps = value and [step.replace(" ", "").upper() for step in value]
+        if not all(re.fullmatch(r"(BOTH|SOURCE|TARGET|OVERLAP):[1-9]\d*", step) for step in steps or []):
+            raise ValueError(
+                'list phases such as ["SOURCE:20", "BOTH:300"], from BOTH, SOURCE, TARGET, OVERLAP'
+            )
+        return steps
+
+    @field_validator("gpu_id", mode="before")
+    @classmethod
+    def _first_gpu(cls, value: Any) -> Any:
+        return (_as_list(value) or [0])[0] or 0
+
+    @model_validator(mode="after")
+    def _domains_fit_together(self) -> "RunSettings":
+        if any(each.dataset and each.data is not None for each in (self.source_domain, self.target_domain)):
+            raise ValueError("A domain is given both a dataset and a data file. Keep one of them")
+        beside_target = (self.valid_data, self.test_data, self.test_negatives)
+        needs_target = self.source_domain.is_named or any(each is not None for each in beside_target)
+        if needs_target and not self.target_domain.is_named:
+            raise ValueError("The target domain is missing. Give --data=FILE or --dataset=NAME")
+        return self
+
+
+_METRICS = {name.lower(): name for name in get_args(Metric)}
