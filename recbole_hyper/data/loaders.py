@@ -1,0 +1,168 @@
+"""Loaders that build batches on the model's device, and that stock trainers accept."""
+
+import enum
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from recbole.data import get_dataloader
+from recbole.data.dataloader import FullSortEvalDataLoader, UserDataLoader
+from recbole.data.interaction import Interaction
+from recbole.utils import InputType
+from torch import Tensor
+
+from recbole_hyper.data.datasets import CrossDomainDataset, DomainDataset
+from recbole_hyper.data.prepared import HeldOut
+from recbole_hyper.data.sampler import NegativeSampler, item_weights
+from recbole_hyper.layers.ranking import users_per_batch
+from recbole_hyper.layers.sparse import SparseMatrix
+
+
+class ShuffledLoader:
+    """Batches of some columns, in a new order at each pass."""
+
+    def __init__(
+        self, dataset: Any, columns: dict[str, Tensor], batch_size: int, device: torch.device
+    ) -> None:
+        self.dataset, self.batch_size, self.device = dataset, batch_size, device
+        self._columns = {field: values.to(device) for field, values in columns.items()}
+        self._size = len(next(iter(columns.values())))
+
+    def __len__(self) -> int:
+        return math.ceil(self._size / self.batch_size)
+
+    def __iter__(self) -> Iterator[Interaction]:
+        # Batches of even size: a last one of a few rows would be a noisy step at the full learning rate.
+        for rows in torch.randperm(self._size, device=self.device).tensor_split(len(self)):
+            yield self.complete(
+                {field: values.index_select(0, rows) for field, values in self._columns.items()}
+            )
+
+    def complete(self, batch: dict[str, Tensor]) -> Interaction:
+        return Interaction(batch)
+
+
+class InteractionLoader(ShuffledLoader):
+    """Rows with sampled negatives, laid out as RecBole's `TrainDataLoader` lays them out."""
+
+    def __init__(self, config: Any, dataset: DomainDataset) -> None:
+        self._sampling = sampling = config["train_neg_sample_args"]
+        self._is_pointwise = config["MODEL_INPUT_TYPE"] == InputType.POINTWISE
+        self._sampler, self._copies = None, 1
+        if sampling["distribution"] != "none":
+            weights = item_weights(
+                dataset.rows, dataset.item_numbers, sampling["distribution"], sampling["alpha"]
+            )
+            self._sampler = NegativeSampler(dataset.rows, weights, config["device"])
+            self._copies = sampling["sample_num"] + self._is_pointwise
+        batch_size = max(config["train_batch_size"] // self._copies, 1)
+        super().__init__(dataset, dataset.inter_feat.interaction, batch_size, config["device"])
+
+    def get_model(self, model: Any) -> None:
+        """Dynamic sampling asks this model for the hardest of several negatives."""
+        self._model = model
+
+    def complete(self, batch: dict[str, Tensor]) -> Interaction:
+        if self._sampler is None:
+            return Interaction(batch)
+        user, item, count = self.dataset.uid_field, self.dataset.iid_field, self._sampling["sample_num"]
+        negatives = self._negatives(self._sampler, batch[user].repeat(count))
+        if self._is_pointwise:
+            items = torch.cat([batch[item], negatives])
+            extra = {
+                self.dataset.label_field: (
+                    torch.arange(len(items), device=self.device) < len(batch[item])
+                ).float()
+            }
+        else:
+            items, extra = batch[item].repeat(count), {self.dataset.neg_prefix + item: negatives}
+        return Interaction({user: batch[user].repeat(self._copies), item: items, **extra})
+
+    def _negatives(self, sampler: NegativeSampler, users: Tensor) -> Tensor:
+        if not self._sampling["dynamic"]:
+            return sampler.sample(users)
+        users = users.repeat(self._sampling["candidate_num"], 1)
+        candidates = sampler.sample(users)
+        pairs = Interaction(
+            {self.dataset.uid_field: users.flatten(), self.dataset.iid_field: candidates.flatten()}
+        )
+        self._model.eval()
+        with torch.no_grad():
+            hardest = self._model.predict(pairs).view_as(users).argmax(0, keepdim=True)
+        self._model.train()
+        return candidates.gather(0, hardest)[0]
+
+
+class CrossDomainLoader:
+    """Serves RecBole-CDR's four phases. A joint epoch covers both domains: the smaller one starts over."""
+
+    def __init__(self, config: Any, dataset: CrossDomainDataset) -> None:
+        self.dataset = dataset
+        self.source_dataloader = InteractionLoader(config, dataset.source_domain_dataset)
+        self.target_dataloader = InteractionLoader(config, dataset.target_domain_dataset)
+        n_shared = dataset.num_overlap_user if dataset.num_overlap_user > 1 else dataset.num_overlap_item
+        shared = {dataset.overlap_id_field: torch.arange(1, n_shared)[:, None]}
+        self.overlap_dataloader = ShuffledLoader(
+            dataset, shared, config["overlap_batch_size"], config["device"]
+        )
+        self.set_mode("BOTH")
+
+    def set_mode(self, phase: str | enum.Enum) -> None:
+        """Choose SOURCE, TARGET, BOTH or OVERLAP, by name or by RecBole-CDR's enum."""
+        name = phase if isinstance(phase, str) else phase.name
+        parts = ["source", "target"] if name == "BOTH" else [name.lower()]
+        self._active: list[ShuffledLoader] = [getattr(self, f"{part}_dataloader") for part in parts]
+
+    def __len__(self) -> int:
+        return max(map(len, self._active))
+
+    def __iter__(self) -> Iterator[Interaction]:
+        endless = [itertools.chain.from_iterable(itertools.repeat(loader)) for loader in self._active]
+        for batches in itertools.islice(zip(*endless, strict=True), len(self)):
+            yield Interaction({field: batch[field] for batch in batches for field in batch})
+
+
+class HeldOutLoader(FullSortEvalDataLoader):
+    """Held-out rows in the form that a stock trainer evaluates. With candidates, all else is history."""
+
+    def __init__(self, config: Any, dataset: DomainDataset, held_out: HeldOut) -> None:
+        # The parent's constructor is skipped: it would build two Python sets for each user.
+        self._dataset, self.held_out = dataset, held_out
+        self.users = torch.from_numpy(held_out.users).to(config["device"])
+        self.positives = SparseMatrix.from_scipy(held_out.positives, config["device"])
+        self.known = SparseMatrix.from_scipy(held_out.known, config["device"])
+        candidates = held_out.candidates
+        self.candidates = (
+            None if candidates is None else SparseMatrix.from_scipy(candidates, config["device"])
+        )
+        self.user_batches = self.users.split(users_per_batch(dataset.item_num)) if len(self.users) else ()
+
+    def __len__(self) -> int:
+        return len(self.user_batches)
+
+    def __iter__(self) -> Iterator[tuple[Interaction, Any, Tensor, Tensor]]:
+        for users in self.user_batches:
+            known, positives = self.known[users], self.positives[users]
+            hidden = (
+                (known.rows, known.columns) if self.candidates is None else ~self.candidates[users].to_mask()
+            )
+            yield Interaction({self._dataset.uid_field: users}), hidden, positives.rows, positives.columns
+
+
+TrainLoader = ShuffledLoader | CrossDomainLoader
+
+
+def train_loader(config: Any, dataset: DomainDataset | CrossDomainDataset) -> TrainLoader:
+    """The kind of batches that the configured model trains on."""
+    if isinstance(dataset, CrossDomainDataset):
+        return CrossDomainLoader(config, dataset)
+    if (
+        getattr(config.model_class, "trains_on_users", False)
+        or get_dataloader(config, "train") is UserDataLoader
+    ):
+        users = {dataset.uid_field: torch.from_numpy(np.flatnonzero(dataset.rows.getnnz(axis=1)))}
+        return ShuffledLoader(dataset, users, config["train_batch_size"], config["device"])
+    return InteractionLoader(config, dataset)
