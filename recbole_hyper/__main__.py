@@ -1,0 +1,5 @@
+import sys
+
+from recbole_hyper.cli import main
+
+sys.exit(main())

@@ -1,0 +1,163 @@
+"""The commands' flags. Any other `--key=value` is a setting, which the library checks."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from recbole_hyper import __version__
+from recbole_hyper.errors import UserError, did_you_mean
+
+_SETTINGS_HELP = (
+    "Any setting can be given as --key=value, with dots for nesting, as in --epochs=20 or "
+    "--source_domain.dataset=DoubanBook. docs/settings.md lists them."
+)
+_DATA_FLAGS = {
+    "config_files": "YAML files, separated by spaces; later ones win, and flags win over all",
+    "data": "the target's interactions: CSV, TSV, gzip, Parquet or an atomic file",
+    "source_data": "the source domain's interactions",
+    "dataset": "the target by name, as in RecBole",
+    "data_path": "the folder that holds named data sets (default: dataset)",
+    "user_col": "the user column, if its name is not recognised; likewise item_col, rating_col, time_col",
+    "min_rating": "drop rows that are rated lower",
+    "protocol": "how to split: random (default), temporal or leave_one_out",
+    "seed": "fixes the split and the training (default: 0)",
+}
+# For each command: what it does, and its flags. A flag that ends in ? is a switch.
+_COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
+    "run": (
+        "train a model, choose its best epoch on validation, and test it (the default command)",
+        {
+            "model": "HCTS (default), HGCF, HAE, HVAE, AE, or one of RecBole's general recommenders",
+            **_DATA_FLAGS,
+            "valid_data": "validation rows of a split that was made elsewhere",
+            "test_data": "test rows of a split that was made elsewhere",
+            "test_negatives": "a file of fixed test candidates",
+            "epochs": "the most epochs to train",
+            "output": "the run's folder (default: a new one in saved/)",
+            "refit?": "then train again on all rows, and save that model",
+            "resume?": "continue the run in --output",
+            "overwrite?": "replace the run in --output",
+        },
+    ),
+    "recommend": (
+        "print top-k lists as CSV",
+        {
+            "users": "ids, separated by commas",
+            "all?": "all users of the target",
+            "source_only?": "all users seen only in the source",
+            "history": "a file of new users and their target items",
+            "source_history": "a file of new users and their source items",
+            "similar_to": "items, separated by commas, to find similar ones for",
+            "items": "a file of the items that may be recommended",
+            "k": "the length of each list (default: 10)",
+            "use_gpu?": "score on the GPU",
+        },
+    ),
+    "export": (
+        "write user and item vectors for a nearest-neighbour index",
+        {"output": "the folder to write (default: DIR/export)", "overwrite?": "replace an earlier export"},
+    ),
+    "curvature": (
+        "estimate δ and c from the training rows, as JSON",
+        {
+            **_DATA_FLAGS,
+            "trials": "the number of samples (default: 10)",
+            "sample_size": "users and items in each sample (default: 1500)",
+            "rank": "the rank of each sample's SVD (default: 100)",
+        },
+    ),
+}
+_TAKE_A_FOLDER = ("recommend", "export")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See {self.prog} --help.")
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command's name, and the keywords for its function. Flags that are not given are left out."""
+    arguments = list(arguments)
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        arguments.insert(0, "run")
+    elif not arguments[0].startswith("-") and arguments[0] not in _COMMANDS:
+        hint = did_you_mean(arguments[0], _COMMANDS)
+        raise UserError(f"Unknown command {arguments[0]!r}. Choose from {', '.join(_COMMANDS)}.{hint}")
+    # Spelt out, a switch cannot take the folder after it for its value.
+    switches = [f"--{flag[:-1]}" for flag in _COMMANDS.get(arguments[0], ("", {}))[1] if flag.endswith("?")]
+    arguments = [f"{word}=true" if word in switches else word for word in arguments]
+    known, rest = _parser().parse_known_args(arguments)
+    options = vars(known)
+    command, settings = options.pop("command"), _settings(rest)
+    if command in _TAKE_A_FOLDER:
+        flags = [flag.rstrip("?") for flag in _COMMANDS[command][1]]
+        flags += ["user_col", "item_col", "rating_col", "encoding", "field_separator"] * (
+            command == "recommend"
+        )
+        if unknown := next((key for key in settings if key not in flags), None):
+            raise UserError(f"{command} has no flag --{unknown}.{did_you_mean(unknown, flags)}")
+    return command, settings | options
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="recbole-hyper", description="Hyperbolic recommenders for RecBole.", epilog=_SETTINGS_HELP
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (summary, flags) in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=None if name in _TAKE_A_FOLDER else _SETTINGS_HELP,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+        )
+        if name in _TAKE_A_FOLDER:
+            command.add_argument("path", metavar="DIR", help="a run's folder, or its model file")
+        for flag, text in flags.items():
+            if flag.endswith("?"):
+                command.add_argument(
+                    f"--{flag[:-1]}", nargs="?", const=True, type=_switch, metavar="BOOL", help=text
+                )
+            elif flag == "config_files":
+                command.add_argument(f"--{flag}", nargs="+", action="extend", metavar="FILE", help=text)
+            else:
+                command.add_argument(f"--{flag}", help=text)
+    return parser
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"this is a switch, and {text!r} is neither true nor false")
+    return text.lower() == "true"
+
+
+def _settings(words: list[str]) -> dict[str, Any]:
+    settings = {}
+    while words:
+        word = words.pop(0)
+        if not word.startswith("--"):
+            raise UserError(f"Unexpected argument {word!r}. Write settings as --key=value.")
+        key, has_value, text = word[2:].partition("=")
+        if not has_value:
+            text = words.pop(0) if words and not words[0].startswith("--") else "true"
+        settings[key] = _value(text)
+    return settings
+
+
+def _value(text: str) -> Any:
+    """Lists and mappings are read as YAML. All else stays text, until its setting's type converts it."""
+    if text.lower() in ("none", "null", "~"):
+        return None
+    if not text.startswith(("[", "{")):
+        return text
+    import yaml
+
+    from recbole_hyper.settings.layering import parse_yaml
+
+    try:
+        return parse_yaml(text)
+    except yaml.YAMLError:  # an interval such as [5,inf)
+        return text

@@ -1,0 +1,116 @@
+"""The `run` command: train, choose the best epoch on validation, test, and save."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recbole_hyper.data.corpus import Corpus
+from recbole_hyper.data.datasets import dataset_for
+from recbole_hyper.data.loaders import HeldOutLoader, train_loader
+from recbole_hyper.data.prepared import PreparedData, all_rows
+from recbole_hyper.errors import UserError
+from recbole_hyper.experiment.configure import ConfigFiles, as_values, layers_of, resolve
+from recbole_hyper.experiment.evaluation import evaluate
+from recbole_hyper.experiment.folder import RunFolder, new_folder
+from recbole_hyper.experiment.pipeline import loaders_for, read_corpus, split_corpus
+from recbole_hyper.experiment.training import Record, Training, planned_phases
+from recbole_hyper.integration.config import Config
+from recbole_hyper.integration.metrics import Ranking, per_user_metric
+from recbole_hyper.log import logger
+from recbole_hyper.models.base import VectorModel
+from recbole_hyper.randomness import seeded
+from recbole_hyper.serving.model_file import MODEL_FILE, save_model
+
+
+def run(
+    model: str | None = None,
+    config_files: ConfigFiles = None,
+    *,
+    output: str | Path | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train and test one model. Returns the contents of result.json, and the folder as `output`."""
+    layers = layers_of(model, config_files, settings)
+    folder = None if output is None else RunFolder(Path(output).expanduser())
+    if resume:
+        if folder is None or overwrite:
+            raise UserError("resume needs the run's folder as output, and cannot be combined with overwrite.")
+        layers.insert(0, folder.settings_to_resume())
+    config = resolve(layers)
+    if folder and not (resume or overwrite):
+        folder.require_unused()
+
+    started = time.perf_counter()
+    corpus = read_corpus(config)
+    data = split_corpus(config, corpus)
+    train, valid, test = loaders_for(config, data)
+    load_seconds = time.perf_counter() - started
+
+    training = Training(config, train, valid)
+    folder = folder or RunFolder(new_folder(config.settings.checkpoint_dir, config.settings.model))
+    checkpoint = folder.begin(as_values(config), data.fingerprint(), resume=resume)
+    try:
+        record = training.fit(planned_phases(config), checkpoint)
+        result, per_user = summarise(training, data, valid, test)
+        result["seconds"]["load"] = load_seconds
+        if config.settings.refit:
+            result["refit"] = _refit(config, corpus, record, folder)
+        else:
+            save_model(folder.path / MODEL_FILE, config, training.model, data.training, data.test.known)
+    except KeyboardInterrupt:
+        logger.warning("Interrupted. Continue with: recbole-hyper --resume --output=%s", folder.path)
+        raise
+    folder.finish(as_values(config), result, per_user)
+    return result | {"output": str(folder.path)}
+
+
+def summarise(
+    training: Training, data: PreparedData, valid: HeldOutLoader, test: HeldOutLoader
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Evaluate a finished training. Returns result.json's contents, and each user's test metrics."""
+    config, model, record = training.config, training.model, training.record
+    started = time.perf_counter()
+    with seeded(config.settings.seed):
+        valid_metrics, _ = evaluate(config, model, valid, config["metrics"]) if valid else ({}, None)
+        test_metrics, ranking = evaluate(config, model, test, config["metrics"]) if test else ({}, None)
+    evaluate_seconds = record.evaluate_seconds + time.perf_counter() - started
+    result = {
+        "model": config.settings.model,
+        "seed": config.settings.seed,
+        "best_epoch": record.best_epoch,
+        "epochs": len(record.history),
+        "steps": record.steps,
+        "data": data.summary(),
+        "valid": valid_metrics,
+        "test": test_metrics,
+        "seconds": {"load": 0.0, "train": record.train_seconds, "evaluate": evaluate_seconds},
+        "curvature": model.curvatures() if isinstance(model, VectorModel) else {},
+        "history": record.history,
+    }
+    return result, _per_user(config, data, ranking)
+
+
+def _per_user(config: Config, data: PreparedData, ranking: Ranking | None) -> pd.DataFrame:
+    columns = {"user": data.training.users.names[data.test.users]}
+    for name in config["metrics"] if ranking else []:
+        columns |= per_user_metric(config, name, ranking)
+    table = pd.DataFrame({"model": config.settings.model, "seed": config.settings.seed, **columns})
+    return table.sort_values("user")
+
+
+def _refit(config: Config, corpus: Corpus, record: Record, folder: RunFolder) -> dict[str, int]:
+    """Save a new model, trained on every row for as many epochs as validation chose."""
+    phases = [
+        (name, done.best_epoch) for (name, _), done in zip(planned_phases(config), record.phases, strict=True)
+    ]
+    epochs = sum(count for _, count in phases)
+    data = all_rows(corpus)
+    logger.info("Training again on all %s rows, for %d epochs.", f"{data.target.nnz:,}", epochs)
+    training = Training(config, train_loader(config, dataset_for(config, data)))
+    training.fit(phases, folder.refit_checkpoint(epochs))
+    save_model(folder.path / MODEL_FILE, config, training.model, data, data.target)
+    return {"epochs": epochs, "interactions": data.target.nnz}

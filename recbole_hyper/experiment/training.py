@@ -1,0 +1,174 @@
+"""The epoch loop: phases, early stopping on validation, and resuming."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from recbole.utils import ModelType
+from torch import Tensor
+
+from recbole_hyper.data.loaders import CrossDomainLoader, HeldOutLoader, InteractionLoader, TrainLoader
+from recbole_hyper.experiment.checkpoint import Checkpoint
+from recbole_hyper.experiment.evaluation import evaluate
+from recbole_hyper.experiment.progress import EpochDisplay
+from recbole_hyper.integration.any_model import copy_weights, restore_weights
+from recbole_hyper.integration.config import Config
+from recbole_hyper.integration.cross_domain import needs_two_domains
+from recbole_hyper.integration.trainer import silent_trainer
+from recbole_hyper.log import logger
+from recbole_hyper.models.base import VectorModel
+from recbole_hyper.models.catalogue import build_model
+from recbole_hyper.randomness import deterministic, seeded
+
+Phases = list[tuple[str, int]]
+
+
+@dataclass
+class PhaseRecord:
+    epochs: int = 0
+    best_epoch: int = 0  # counted from 1; the last epoch where nothing is validated
+    best_score: float | None = None
+    validations_since_best: int = 0
+
+
+@dataclass
+class Record:
+    """What a training has done so far."""
+
+    phases: list[PhaseRecord] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
+    steps: int = 0
+    train_seconds: float = 0.0
+    evaluate_seconds: float = 0.0
+
+    @property
+    def best_epoch(self) -> int:
+        return len(self.history) - self.phases[-1].epochs + self.phases[-1].best_epoch
+
+
+def planned_phases(config: Config) -> Phases:
+    phases = config.settings.phases
+    if needs_two_domains(config.model_class):
+        return phases
+    solved_at_once = config["MODEL_TYPE"] == ModelType.TRADITIONAL
+    return [("TARGET", 1 if solved_at_once else max(count for _, count in phases))]
+
+
+class Training:
+    """Builds a model and trains it. `after_validation` gets each epoch's number and validation score."""
+
+    def __init__(
+        self,
+        config: Config,
+        train: TrainLoader,
+        valid: HeldOutLoader | None = None,
+        after_validation: Callable[[int, float], None] | None = None,
+    ) -> None:
+        self.config, self.train, self.valid = config, train, valid
+        self.after_validation = after_validation
+        started = time.perf_counter()
+        self.model = build_model(config, train.dataset)
+        # Models such as EASE do all their learning in the constructor.
+        is_solved = config["MODEL_TYPE"] == ModelType.TRADITIONAL
+        self.record = Record(train_seconds=time.perf_counter() - started if is_solved else 0.0)
+        self._trainer = silent_trainer(config, self.model)
+        self._best_weights: dict[str, Tensor] | None = None
+        if isinstance(train, InteractionLoader):
+            train.get_model(self.model)
+
+    def fit(self, phases: Phases, checkpoint: Checkpoint | None = None) -> Record:
+        """Train from the checkpoint's state, if it has one, and end on the last phase's best weights."""
+        if checkpoint and (state := checkpoint.read("state")):
+            self._resume(state)
+            logger.info("Resuming after epoch %d.", len(self.record.history))
+        settings = self.config.settings
+        with (
+            deterministic(settings.reproducibility),
+            EpochDisplay(settings.model, settings.show_progress) as display,
+        ):
+            for number in range(max(len(self.record.phases) - 1, 0), len(phases)):
+                if number == len(self.record.phases):
+                    self.record.phases.append(PhaseRecord())
+                self._run_phase(*phases[number], checkpoint, display)
+        return self.record
+
+    def _run_phase(self, name: str, limit: int, checkpoint: Checkpoint | None, display: EpochDisplay) -> None:
+        settings, phase = self.config.settings, self.record.phases[-1]
+        if isinstance(self.train, CrossDomainLoader):
+            self.train.set_mode(name)
+            self.model.set_phase(name)
+        # Training the source alone cannot move the target's validation score.
+        interval = min(settings.eval_step, limit) if self.valid and name != "SOURCE" else 0
+
+        def goes_on() -> bool:
+            return phase.epochs < limit and phase.validations_since_best < settings.stopping_step
+
+        while goes_on():
+            display.start_epoch(phase.epochs, limit, len(self.train))
+            entry = self._train_epoch(display)
+            phase.epochs += 1
+            if interval and phase.epochs % interval == 0:
+                entry["valid"] = self._validate(phase)
+            elif not interval:
+                phase.best_epoch = phase.epochs
+            display.end_epoch(entry, settings.chosen_by, phase.best_score)
+            if checkpoint and (checkpoint.is_due() or not goes_on()):
+                checkpoint.save(self._state())
+        if self._best_weights is not None:
+            restore_weights(self.model, self._best_weights)
+            self._best_weights = None
+
+    def _train_epoch(self, display: EpochDisplay) -> dict[str, Any]:
+        record = self.record
+
+        def count_step() -> None:
+            record.steps += 1
+            display.step()
+
+        self._trainer.after_step = count_step
+        epoch, started = len(record.history), time.perf_counter()
+        # A seed for each epoch makes a resumed run equal the unbroken one, with no random state to save.
+        with seeded(self.config.settings.seed, epoch):
+            loss = self._trainer.run_epoch(self.train, epoch)
+        record.train_seconds += time.perf_counter() - started
+        entry: dict[str, Any] = {"epoch": epoch + 1, "loss": loss, "seconds": record.train_seconds}
+        if isinstance(self.model, VectorModel) and (curvatures := self.model.curvatures()):
+            entry["curvature"] = curvatures
+        record.history.append(entry)
+        return entry
+
+    def _validate(self, phase: PhaseRecord) -> float:
+        assert self.valid is not None
+        metric, started = self.config.settings.chosen_by, time.perf_counter()
+        with seeded(self.config.settings.seed):
+            score = evaluate(self.config, self.model, self.valid, [metric.partition("@")[0]])[0][metric]
+        self.record.evaluate_seconds += time.perf_counter() - started
+        sign = 1 if self.config["valid_metric_bigger"] else -1
+        if phase.best_score is None or sign * score > sign * phase.best_score:
+            phase.best_score, phase.best_epoch, phase.validations_since_best = score, phase.epochs, 0
+            self._best_weights = copy_weights(self.model)
+        else:
+            phase.validations_since_best += 1
+        if self.after_validation:
+            self.after_validation(len(self.record.history), score)
+        return score
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "record": asdict(self.record),
+            "weights": copy_weights(self.model),
+            "best_weights": self._best_weights,
+            "optimizers": {name: each.state_dict() for name, each in self._trainer.optimizers.items()},
+            # RecBole's autoencoders count their annealing steps in a plain attribute.
+            "counters": {name: value for name, value in vars(self.model).items() if type(value) is int},
+        }
+
+    def _resume(self, state: dict[str, Any]) -> None:
+        phases = [PhaseRecord(**each) for each in state["record"]["phases"]]
+        self.record = Record(**state["record"] | {"phases": phases})
+        restore_weights(self.model, state["weights"])
+        self._best_weights = state["best_weights"]
+        for name, optimizer in self._trainer.optimizers.items():
+            optimizer.load_state_dict(state["optimizers"][name])
+        vars(self.model).update(state["counters"])
