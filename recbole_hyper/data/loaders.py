@@ -51,6 +51,8 @@ class InteractionLoader(ShuffledLoader):
     def __init__(self, config: Any, dataset: DomainDataset) -> None:
         self._sampling = sampling = config["train_neg_sample_args"]
         self._is_pointwise = config["MODEL_INPUT_TYPE"] == InputType.POINTWISE
+        # A model that shares a batch's first negatives among all rows never looks at the others.
+        self._most_negatives = config["shared_negatives"] or None
         self._sampler, self._copies = None, 1
         if sampling["distribution"] != "none":
             weights = item_weights(
@@ -69,7 +71,7 @@ class InteractionLoader(ShuffledLoader):
         if self._sampler is None:
             return Interaction(batch)
         user, item, count = self.dataset.uid_field, self.dataset.iid_field, self._sampling["sample_num"]
-        negatives = self._negatives(self._sampler, batch[user].repeat(count))
+        negatives = self._negatives(self._sampler, batch[user].repeat(count)[: self._most_negatives])
         if self._is_pointwise:
             items = torch.cat([batch[item], negatives])
             extra = {

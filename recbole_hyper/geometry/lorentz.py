@@ -4,6 +4,8 @@ A tangent vector at the origin is given without its time coordinate, which is al
 derive a point's time from its space coordinates, so a point that drifted off the sheet does no harm.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -21,8 +23,8 @@ def from_space(space: Tensor, c: Curvature) -> Tensor:
 
 def expmap0(tangent: Tensor, c: Curvature) -> Tensor:
     """The exponential map at the origin."""
-    space, height = _unit_expmap0(tangent, c)
-    return torch.cat([1 + height, space], dim=-1) / c**0.5
+    space, height, one = keys(tangent, c).split([tangent.shape[-1], 1, 1], dim=-1)
+    return torch.cat([one + height, space], dim=-1) / c**0.5
 
 
 def logmap0(point: Tensor, c: Curvature) -> Tensor:
@@ -58,32 +60,47 @@ def opposite(point: Tensor) -> Tensor:
     return torch.cat([point[..., :1], -point[..., 1:]], dim=-1)
 
 
-def queries(tangent: Tensor, c: Curvature) -> Tensor:
-    """One side of the all-pairs form: `queries(u) · keys(v) = 1 − cosh(√c d(Exp u, Exp v))`.
-
-    So one matrix product ranks all pairs by distance. Heights above the origin stand in for time
-    coordinates, which keeps the precision near the origin and at small c.
-    """
-    space, height = _unit_expmap0(tangent, c)
-    return torch.cat([space, -1 - height, -height], dim=-1)
-
-
 def keys(tangent: Tensor, c: Curvature) -> Tensor:
-    """The other side of `queries`."""
-    space, height = _unit_expmap0(tangent, c)
-    return torch.cat([space, height, torch.ones_like(height)], dim=-1)
+    """Exp(tangent) in the all-pairs form: `as_queries(keys(u)) · keys(v) = 1 − cosh(√c d(Exp u, Exp v))`.
+
+    So one matrix product ranks all pairs by distance. A key is the point scaled to curvature −1, as
+    (space, time − 1, 1). Leaving the 1 out of the time keeps the precision near the origin and at small c.
+    """
+    return _Keys.apply(tangent, torch.as_tensor(c, dtype=tangent.dtype))
+
+
+def as_queries(keys: Tensor) -> Tensor:
+    """The same points, for the other side of the product."""
+    space, height, one = keys.split([keys.shape[-1] - 2, 1, 1], dim=-1)
+    return torch.cat([space, -(one + height), -height], dim=-1)
 
 
 def distance_from_product(product: Tensor, c: Curvature) -> Tensor:
-    """The distance that an inner product of `queries` and `keys` stands for."""
-    return arcosh1p(-product) / c**0.5
+    """The distance that an inner product of a query and a key stands for."""
+    return arcosh1p(-product) * c**-0.5
 
 
-def _unit_expmap0(tangent: Tensor, c: Curvature) -> tuple[Tensor, Tensor]:
-    """Exp(tangent), scaled to the sheet of curvature −1: its space coordinates, and its time − 1."""
-    length = norm(tangent)
-    radius = (c**0.5 * length).clamp_max(MAX_RADIUS)
-    return tangent * (radius.sinh() / length), 2 * (radius / 2).sinh().square()
+class _Keys(torch.autograd.Function):
+    """The hot spot of training. Its derivative is written out, which halves the passes over the batch."""
+
+    @staticmethod
+    def forward(ctx: Any, tangent: Tensor, c: Tensor) -> Tensor:
+        length, root = norm(tangent), c.sqrt()
+        radius = (length * root).clamp_max_(MAX_RADIUS)
+        sinh = radius.sinh()
+        stretch, cosh = sinh / length, radius.cosh()
+        ctx.save_for_backward(tangent, root, length, radius, sinh, cosh, stretch)
+        return torch.cat([tangent * stretch, sinh.square().div_(cosh + 1), torch.ones_like(sinh)], dim=-1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
+        tangent, root, length, radius, sinh, cosh, stretch = ctx.saved_tensors
+        of_space, of_height = gradient[..., :-2], gradient[..., -2:-1]
+        outward = dot(of_space, tangent).div_(length)
+        of_radius = (outward * cosh).addcmul_(of_height, sinh).mul_(radius < MAX_RADIUS)
+        of_length = (of_radius * root).sub_(outward.mul_(stretch))
+        of_c = (of_radius * length).sum() / (2 * root) if ctx.needs_input_grad[1] else None
+        return (of_space * stretch).addcmul_(tangent, of_length.div_(length)), of_c
 
 
 def _on_unit_sheet(point: Tensor, c: Curvature) -> tuple[Tensor, Tensor]:

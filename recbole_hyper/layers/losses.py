@@ -11,25 +11,32 @@ OUT_OF_REACH = 1e9
 
 
 def margin_loss(
-    positive: Tensor, negatives: Tensor, weights: Tensor, margin: float, *, over_active: bool
+    near: Tensor, far: Tensor, owners: Tensor, weights: Tensor, margin: float, *, over_active: bool
 ) -> Tensor:
-    """The weighted mean of max(0, d²₊ − d²₋ + margin), for one column of d²₊ and rows of d²₋.
+    """The weighted mean of max(0, near[r] − far[owners[r], k] + margin) over all rows r and negatives k.
 
-    With `over_active`, triples that already keep the margin do not count towards the mean, so that the
+    `near` is a column of squared distances, and `weights` has an entry for each row of `far`. With
+    `over_active`, triples that already keep the margin do not count towards the mean, so that the
     gradient does not fade as they become the majority.
     """
-    hinges = ((positive + margin) - negatives).relu_()
-    if over_active:
-        total = weights @ hinges.detach().sign().sum(1)
-    else:
-        total = weights.sum() * negatives.shape[1]
-    return weights @ hinges.sum(1) / total.clamp_min(weights.min())
+    reach = near + margin
+    # Once the active triples are known the loss is linear, so the backward pass never sees them all.
+    with torch.no_grad():
+        active = far.index_select(0, owners).lt_(reach)
+        row_weights = weights.index_select(0, owners)
+        near_weights = active.sum(1).mul_(row_weights)
+        far_weights = torch.zeros_like(far).index_add_(0, owners, active).mul_(weights[:, None])
+        total = near_weights.sum() if over_active else row_weights.sum() * far.shape[1]
+    return (near_weights @ reach[:, 0] - far_weights.view(-1) @ far.view(-1)) / total.clamp_min(weights.min())
 
 
-def softmax_loss(positive: Tensor, negatives: Tensor, weights: Tensor, temperature: float) -> Tensor:
-    """The weighted mean cross-entropy of the positive among its negatives, on logits −d²/temperature."""
-    logits = torch.cat([positive, negatives], dim=1) / -temperature
-    return -(weights @ logits.log_softmax(1)[:, 0]) / weights.sum()
+def softmax_loss(near: Tensor, far: Tensor, owners: Tensor, weights: Tensor, temperature: float) -> Tensor:
+    """The weighted mean cross-entropy of each row's positive among its negatives, on logits −d²/temperature.
+
+    The arguments are those of `margin_loss`.
+    """
+    rivals = (far / -temperature).logsumexp(1)[owners]
+    return weights[owners] @ functional.softplus(rivals + near[:, 0] / temperature) / weights[owners].sum()
 
 
 def contrastive_loss(similarities: Tensor, excluded: Tensor, temperature: float) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from recbole_hyper.geometry import lorentz
 from recbole_hyper.geometry.numerics import Curvature, dot, norm
@@ -14,46 +15,52 @@ class Space(ABC):
     """The inner product of a query and a key grows as their points get nearer."""
 
     @abstractmethod
-    def queries(self, tangent: Tensor) -> Tensor: ...
+    def keys(self, tangent: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def keys(self, tangent: Tensor) -> Tensor: ...
+    def as_queries(self, keys: Tensor) -> Tensor: ...
+
+    def queries(self, tangent: Tensor) -> Tensor:
+        return self.as_queries(self.keys(tangent))
 
     @abstractmethod
     def squared_distance(self, product: Tensor) -> Tensor:
         """The squared distance that an inner product of a query and a key stands for."""
 
     @abstractmethod
-    def similarities(self, anchors: Tensor, others: Tensor) -> Tensor:
-        """Each anchor's contrastive similarity to its positive, and then to every negative.
+    def contrast_keys(self, tangent: Tensor) -> Tensor:
+        """Keys for the contrastive tasks."""
 
-        `others` holds one positive for each anchor, followed by the negatives that all anchors share.
-        """
+    @abstractmethod
+    def similarity(self, product: Tensor) -> Tensor:
+        """The similarity that an inner product of a query and a key from `contrast_keys` stands for."""
 
 
 @dataclass(frozen=True)
 class Hyperboloid(Space):
     c: Curvature
 
-    def queries(self, tangent: Tensor) -> Tensor:
-        return lorentz.queries(tangent, self.c)
-
     def keys(self, tangent: Tensor) -> Tensor:
         return lorentz.keys(tangent, self.c)
+
+    def as_queries(self, keys: Tensor) -> Tensor:
+        return lorentz.as_queries(keys)
 
     def squared_distance(self, product: Tensor) -> Tensor:
         return lorentz.distance_from_product(product, self.c).square()
 
-    def similarities(self, anchors: Tensor, others: Tensor) -> Tensor:
-        return -lorentz.distance_from_product(_products(self.queries(anchors), self.keys(others)), self.c)
+    def contrast_keys(self, tangent: Tensor) -> Tensor:
+        return self.keys(tangent)
+
+    def similarity(self, product: Tensor) -> Tensor:
+        return -lorentz.distance_from_product(product, self.c)
 
 
 class Flat(Space):
     """The paper's Euclidean ablation: no exponential map, and cosine similarity."""
 
-    def queries(self, tangent: Tensor) -> Tensor:
-        squared = dot(tangent, tangent)
-        return torch.cat([2 * tangent, -torch.ones_like(squared), -squared], dim=-1)
+    def as_queries(self, keys: Tensor) -> Tensor:
+        return torch.cat([2 * keys[..., :-2], -keys[..., -2:].flip(-1)], dim=-1)
 
     def keys(self, tangent: Tensor) -> Tensor:
         squared = dot(tangent, tangent)
@@ -62,11 +69,9 @@ class Flat(Space):
     def squared_distance(self, product: Tensor) -> Tensor:
         return -product
 
-    def similarities(self, anchors: Tensor, others: Tensor) -> Tensor:
-        return _products(anchors / norm(anchors), others / norm(others))
+    def contrast_keys(self, tangent: Tensor) -> Tensor:
+        # The squared length is set to 1 even for a zero vector, whose cosine with anything is 0.
+        return functional.pad(tangent / norm(tangent), (0, 2), value=1.0)
 
-
-def _products(anchors: Tensor, others: Tensor) -> Tensor:
-    count = anchors.shape[-2]
-    positives, negatives = others.split([count, others.shape[-2] - count], dim=-2)
-    return torch.cat([dot(anchors, positives), anchors @ negatives.mT], dim=-1)
+    def similarity(self, product: Tensor) -> Tensor:
+        return 1 + product / 2

@@ -56,7 +56,7 @@ class DomainGraph:
         self.n_users, self.n_items = rows.shape
         self.propagate = Propagation(rows, settings.hop_weights, settings.degree_exponents, device)
         self.items_of = SparseMatrix.from_scipy(rows, device)
-        self._row_weights = self.items_of.counts.clamp_min(1) ** -float(settings.user_balance)
+        self._user_weights = self.items_of.counts.clamp_min(1) ** -float(settings.user_balance)
 
     def initial_nodes(self) -> Tensor:
         return torch.randn(self.n_users + self.n_items, self.settings.embedding_size) * self.settings.init_std
@@ -75,24 +75,22 @@ class DomainGraph:
         """
         settings = self.settings
         negatives = negatives[: settings.shared_negatives or None]
-        distinct, slots = users.unique(return_inverse=True)
-        picked = nodes.index_select(0, torch.cat([distinct, torch.cat([items, negatives]) + self.n_users]))
-        user_nodes, item_nodes = picked.split([len(distinct), len(items) + len(negatives)])
-        queries = space.queries(user_nodes)
-        positive_keys, negative_keys = space.keys(item_nodes).split([len(items), len(negatives)])
-        row_queries = queries.index_select(0, slots)
+        owners = torch.arange(len(users), device=users.device)
+        if settings.shared_negatives:
+            users, owners = users.unique(return_inverse=True)
+        keys = space.keys(nodes.index_select(0, torch.cat([users, torch.cat([items, negatives]) + self.n_users])))
+        user_keys, positive_keys, negative_keys = keys.split([len(users), len(items), len(negatives)])
+        queries = space.as_queries(user_keys)
 
-        near = space.squared_distance(dot(row_queries, positive_keys))
+        near = space.squared_distance(dot(queries.index_select(0, owners), positive_keys))
         if settings.shared_negatives:
             far = space.squared_distance(queries @ negative_keys.T)
-            far = far.add(self.has(distinct, negatives).to(far.dtype), alpha=losses.OUT_OF_REACH)
-            far = far.index_select(0, slots)
+            far = far.add(self.has(users, negatives).to(far.dtype), alpha=losses.OUT_OF_REACH)
         else:
-            far = space.squared_distance(dot(row_queries, negative_keys))
+            far = space.squared_distance(dot(queries, negative_keys))
 
-        weights = self._row_weights[users].to(near.dtype)
+        weights = self._user_weights.index_select(0, users).to(near.dtype)
         if settings.ranking_loss == "softmax":
-            return losses.softmax_loss(near, far, weights, settings.softmax_temperature)
-        return losses.margin_loss(
-            near, far, weights, settings.margin, over_active=settings.loss_average == "active"
-        )
+            return losses.softmax_loss(near, far, owners, weights, settings.softmax_temperature)
+        over_active = settings.loss_average == "active"
+        return losses.margin_loss(near, far, owners, weights, settings.margin, over_active=over_active)

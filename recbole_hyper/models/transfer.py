@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from recbole_hyper.geometry.numerics import dot
 from recbole_hyper.layers.alignment import Alignment
 from recbole_hyper.layers.losses import contrastive_loss
 from recbole_hyper.layers.spaces import Space
@@ -48,16 +49,18 @@ def transfer_loss(
     `sent` and `received` are the `Draw.vectors` of A and of B, for the same distinct users.
     """
     count, n_negatives = sender.false_negatives.shape
-    users_a, items_a = alignment.send(sent).split([count, count + n_negatives])
-    users_b, items_b = alignment.receive(received[: 2 * count]).split(count)
+    keys = space.contrast_keys(torch.cat([alignment.send(sent), alignment.receive(received[: 2 * count])]))
+    users_a, items_a, negatives_a, users_b, items_b = keys.split([count, count, n_negatives, count, count])
 
     # The first users of the draw are the user-user negatives. Places past the last user are left out.
     rivals = torch.arange(n_negatives, device=sent.device)
     not_a_rival = (rivals == torch.arange(count, device=sent.device)[:, None]) | (rivals >= count)
-    by_task = {
-        "user_user": (users_a, torch.cat([users_b, users_b.index_select(0, rivals % count)]), not_a_rival),
-        "user_item": (users_b, items_a, sender.false_negatives),
-        "item_item": (items_b, items_a, sender.false_negatives),
+    by_task = {  # anchors, positives, negatives, and which of those to leave out
+        "user_user": (users_a, users_b, users_b.index_select(0, rivals % count), not_a_rival),
+        "user_item": (users_b, items_a, negatives_a, sender.false_negatives),
+        "item_item": (items_b, items_a, negatives_a, sender.false_negatives),
     }
-    anchors, others, excluded = map(torch.stack, zip(*(by_task[task] for task in tasks), strict=True))
-    return contrastive_loss(space.similarities(anchors, others), excluded, temperature).sum()
+    anchors, positives, negatives, excluded = map(torch.stack, zip(*(by_task[task] for task in tasks), strict=True))
+    queries = space.as_queries(anchors)
+    products = torch.cat([dot(queries, positives), queries @ negatives.mT], dim=-1)
+    return contrastive_loss(space.similarity(products), excluded, temperature).sum()
