@@ -114,6 +114,7 @@ def _plain_numbers(values: pd.Index | pd.Series) -> np.ndarray | None:
 
 
 def _dates(texts: pd.Series, day_first: bool | None, refuse: Refuse) -> pd.Series:
+    texts = texts.where(texts.str.contains(r"\d"), "")  # pandas would take "now" and "today" for dates
     dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").dt.as_unit("ns")
     others = texts[dates.isna()]
     if others.empty:

@@ -41,9 +41,7 @@ def load_corpus(settings: RunSettings, *, needs_source: bool) -> Corpus:
     """Read and clean the data that `settings` name, or the demo data if they name none."""
     source_domain, target_domain = _domains(settings, needs_source)
     arguments = settings.eval_args
-    is_given = (
-        target_domain.benchmark_filename or settings.valid_data is not None and settings.test_data is not None
-    )
+    is_given = settings.valid_data is not None and settings.test_data is not None
     with_time = True if arguments.split.TS else {"TO": True, "RO": False, "auto": None}[arguments.order]
     target, valid, test = _read_domain(target_domain, with_time=False if is_given else with_time)
     if settings.valid_data is not None:

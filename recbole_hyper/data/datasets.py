@@ -34,9 +34,8 @@ class DomainDataset(Dataset):
 
     def _from_scratch(self) -> None:
         self._get_preset()
-        self._get_field_from_config()
-        self.uid_field, self.iid_field, self.label_field = (
-            self._prefix + field for field in (self.uid_field, self.iid_field, self.label_field)
+        self.uid_field, self.iid_field, self.label_field, self.time_field = (
+            self._prefix + self.config[f"{name}_FIELD"] for name in ("USER_ID", "ITEM_ID", "LABEL", "TIME")
         )
         self.neg_prefix = self.config["NEG_PREFIX"]
         self.user_feat = self.item_feat = None
@@ -108,9 +107,9 @@ def dataset_for(config: Any, data: TrainingData) -> DomainDataset | CrossDomainD
     if needs_two_domains(config.model_class):
         return CrossDomainDataset(config, data)
     if config.settings.merge_domains and data.source is not None:
-        merged = data.source.maximum(_resized(data.target, data.source.shape))
+        users, items = ((np.arange(len(ids)), ids.names) for ids in (data.users, data.items))
         return DomainDataset(
-            config, merged, *((np.arange(len(ids)), ids.names) for ids in (data.users, data.items))
+            config, data.source.maximum(_resized(data.target, data.source.shape)), users, items
         )
     return DomainDataset(config, data.target, data.users.target_ids, data.items.target_ids)
 

@@ -11,7 +11,7 @@ import torch
 from recbole.data import get_dataloader
 from recbole.data.dataloader import FullSortEvalDataLoader, UserDataLoader
 from recbole.data.interaction import Interaction
-from recbole.utils import InputType
+from recbole.utils import InputType, ModelType
 from torch import Tensor
 
 from recbole_hyper.data.datasets import CrossDomainDataset, DomainDataset
@@ -161,10 +161,19 @@ def train_loader(config: Any, dataset: DomainDataset | CrossDomainDataset) -> Tr
     """The kind of batches that the configured model trains on."""
     if isinstance(dataset, CrossDomainDataset):
         return CrossDomainLoader(config, dataset)
-    if (
-        getattr(config.model_class, "trains_on_users", False)
-        or get_dataloader(config, "train") is UserDataLoader
-    ):
+    if _trains_on_users(config):
         users = {dataset.uid_field: torch.from_numpy(np.flatnonzero(dataset.rows.getnnz(axis=1)))}
         return ShuffledLoader(dataset, users, config["train_batch_size"], config["device"])
     return InteractionLoader(config, dataset)
+
+
+def needs_negatives(config: Any) -> bool:
+    """Whether the model would fail, or learn from positives alone, without sampled negatives."""
+    return config["MODEL_TYPE"] != ModelType.TRADITIONAL and not _trains_on_users(config)
+
+
+def _trains_on_users(config: Any) -> bool:
+    return (
+        getattr(config.model_class, "trains_on_users", False)
+        or get_dataloader(config, "train") is UserDataLoader
+    )

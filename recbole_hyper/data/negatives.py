@@ -41,15 +41,14 @@ def read_candidates(source: TableSource, target: Log, test: Log | None) -> Candi
     if found.all() or is_separate:
         return Candidates(negatives, test_rows)
     # NCF numbers users and items from 0, in order of first appearance. A log's names are in that order.
-    renamed = _from_positions(test_rows, known)
-    if renamed is not None and known.contains(renamed.rows["user"], renamed.rows["item"]).all():
-        if (renamed_negatives := _from_positions(negatives, known)) is not None:
-            logger.info("%s numbers users and items in order of first appearance.", source)
-            return Candidates(renamed_negatives, renamed)
+    renamed, renamed_negatives = _from_positions(test_rows, known), _from_positions(negatives, known)
+    if renamed and renamed_negatives and known.contains(renamed.rows["user"], renamed.rows["item"]).all():
+        logger.info("%s numbers users and items in order of first appearance.", source)
+        return Candidates(renamed_negatives, renamed)
     first = test_rows.rows[~found].iloc[0]
     raise UserError(
-        f"{source}, line {first['number']}: user {first['user']!r} and item {first['item']!r} are not a row of "
-        f"{known.origin}. Does this file belong to that data, with no filter applied?"
+        f"{source}, line {first['number']}: user {first['user']!r} and item {first['item']!r} "
+        f"are not a row of {known.origin}. Does this file belong to that data, with no filter applied?"
     )
 
 

@@ -137,7 +137,8 @@ def _only(arguments: EvalArgs, valid: bool, test: bool) -> EvalArgs:
         split = Split(LS="valid_only" if valid else "test_only")
     else:
         ratios = split.RS or split.TS or (1, 0, 0)
-        split = Split(**{"RS" if split.RS else "TS": (ratios[0], ratios[1] * valid, ratios[2] * test)})
+        ratios = (ratios[0], ratios[1] * valid, ratios[2] * test)
+        split = Split(RS=ratios) if split.RS else Split(TS=ratios)
     return arguments.model_copy(update={"split": split})
 
 
@@ -152,11 +153,11 @@ def _training_data(corpus: Corpus, catalogue: list[Log], rows: list[Log]) -> Tra
     target = sum(to_matrix(*_numbers(log, users, items), (users.n_target, items.n_target)) for log in rows)
     if source is None:
         return TrainingData(users, items, target, None)
-    numbers = (
-        ids.in_source(source.names(role))[source.codes(role)]
-        for ids, role in ((users, "user"), (items, "item"))
+    rows_of_users = users.in_source(source.names("user"))[source.codes("user")]
+    rows_of_items = items.in_source(source.names("item"))[source.codes("item")]
+    return TrainingData(
+        users, items, target, to_matrix(rows_of_users, rows_of_items, (len(users), len(items)))
     )
-    return TrainingData(users, items, target, to_matrix(*numbers, (len(users), len(items))))
 
 
 def _numbers(log: Log, users: Ids, items: Ids) -> tuple[np.ndarray, np.ndarray]:

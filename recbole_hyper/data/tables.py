@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ MAX_COLUMNS = 2000
 _SEPARATORS = ("\t", ",", ";", "|", "::", " ")
 _LINES_ABOVE_HEADER = 50
 
-TableSource = Path | str | pd.DataFrame
+TableSource: TypeAlias = Path | str | pd.DataFrame
 # Says of a row's cells whether they are the column names that the caller is looking for.
 HeaderTest = Callable[[list[str]], bool]
 
@@ -80,7 +81,7 @@ def open_table(
         return _parse(
             str(path), text, number, chosen, [str(n + 1) for n in range(len(cells))], has_header=False
         )
-    widest = max(early, key=lambda each: (each[1] != " " and len(each[2]) > 1, -each[0], len(each[2])))
+    widest = max(early, key=lambda each: 1 if each[1] == " " else len(each[2]))
     return _parse(str(path), text, *widest, has_header=True)
 
 
@@ -117,9 +118,8 @@ def _first_bytes(path: Path) -> bytes:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file, such as one of {some(sorted(path.iterdir()))}.")
     if not path.is_file():
-        raise UserError(
-            f"There is no file {path}.{did_you_mean(path.name, (each.name for each in path.parent.glob('*')))}"
-        )
+        hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*")))
+        raise UserError(f"There is no file {path}.{hint}")
     with path.open("rb") as file:
         return file.read(4)
 
@@ -193,7 +193,7 @@ def _parse(origin: str, text: str, line: int, separator: str, names: list[str], 
     numbers = np.arange(len(cells)) + skipped + 1 if starts is None else np.array(starts)
     table = Table(origin, names, cells.iloc[:, :-1].reset_index(drop=True), numbers)
     spare = cells.iloc[:, -1].to_numpy()
-    for row in np.flatnonzero(spare != ""):
+    for row in np.flatnonzero(spare != "").tolist():
         if spare[row].strip():
             raise table.error(row, too_many)
     return table

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from recbole_hyper.data.loaders import needs_negatives
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.integration import stock_settings
 from recbole_hyper.integration.config import Config
@@ -56,8 +57,9 @@ def resolve(layers: list[Mapping[str, Any]]) -> Config:
     own_values = {key: values.pop(key) for key in own_settings.model_fields if key in values}
     _set_aside_foreign_keys(values, [*own_settings.model_fields, *_OTHER_KEYS, *RunSettings.paths()])
     settings = RunSettings.checked(values)
-    _check_fit(model_class, settings)
-    return Config(model_class, settings, own_settings.checked(own_values))
+    config = Config(model_class, settings, own_settings.checked(own_values))
+    _check_fit(config)
+    return config
 
 
 def as_values(config: Config) -> dict[str, Any]:
@@ -105,7 +107,8 @@ def _set_aside_foreign_keys(values: dict[str, Any], known_paths: list[str]) -> N
         logger.info("These RecBole settings have no effect here: %s.", ", ".join(dict.fromkeys(unused)))
 
 
-def _check_fit(model_class: type, settings: RunSettings) -> None:
+def _check_fit(config: Config) -> None:
+    model_class, settings = config.model_class, config.settings
     name = model_class.__name__
     lacks_source = settings.target_domain.is_named and not settings.source_domain.is_named
     if lacks_source and (needs_two_domains(model_class) or settings.merge_domains):
@@ -115,7 +118,7 @@ def _check_fit(model_class: type, settings: RunSettings) -> None:
         )
     sampling = settings.train_neg_sample_args
     has_negatives = sampling is not None and sampling.distribution not in (None, "none")
-    if not has_negatives and getattr(model_class, "needs_negatives", False):
+    if not has_negatives and needs_negatives(config):
         raise UserError(
             f"{name} learns from sampled negatives, so train_neg_sample_args cannot be switched off."
         )

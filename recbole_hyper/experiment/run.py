@@ -96,8 +96,9 @@ def summarise(
 
 def _per_user(config: Config, data: PreparedData, ranking: Ranking | None) -> pd.DataFrame:
     columns = {"user": data.training.users.names[data.test.users]}
-    for name in config["metrics"] if ranking else []:
-        columns |= per_user_metric(config, name, ranking)
+    if ranking:
+        for name in config["metrics"]:
+            columns |= per_user_metric(config, name, ranking)
     table = pd.DataFrame({"model": config.settings.model, "seed": config.settings.seed, **columns})
     return table.sort_values("user")
 

@@ -55,9 +55,10 @@ def gromov_delta(distances: Tensor) -> float:
     This is the largest entry of (G ⊗ G) − G, for the Gromov products G and the max-min product ⊗.
     """
     products = (distances[0, :, None] + distances[0] - distances) / 2
-    # Through a pivot k, the pair (i, j) yields at most G[k, i] − min G[i, :]. Rows that cannot beat
-    # the best value so far are left out, which keeps the result exact and skips nearly all the work.
-    headroom = products - products.amin(0)
+    # Through a pivot k, the pair (i, j) yields at most G[k, i] − min G[i, :] and, by the triangle
+    # inequality, at most G[k, k] − G[k, i]. Rows that cannot beat the best value so far are left out,
+    # which keeps the result exact and skips nearly all the work.
+    headroom = torch.minimum(products - products.amin(0), products.diagonal()[:, None] - products)
     bounds, pivots = headroom.amax(1).sort(descending=True)
     delta = 0.0
     for bound, pivot in zip(bounds.tolist(), pivots.tolist(), strict=True):
@@ -98,7 +99,7 @@ def _submatrix(matrix: sparse.csr_matrix, size: int, random: np.random.Generator
     """A uniform sample or, where that would be nearly empty, one that follows the interactions."""
 
     def draw(weights: np.ndarray) -> np.ndarray:
-        count = min(size, np.count_nonzero(weights))
+        count = min(size, int(np.count_nonzero(weights)))
         return random.choice(len(weights), count, replace=False, p=weights / weights.sum())
 
     n_users, n_items = matrix.shape

@@ -33,7 +33,7 @@ class _Arcosh1p(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         (sinh,) = ctx.saved_tensors
         # The slope is infinite where two points meet; 0 is a subgradient of their distance there.
-        return sinh.reciprocal().nan_to_num_(posinf=0).mul_(gradient)
+        return sinh.reciprocal().nan_to_num_(posinf=0, neginf=0).mul_(gradient)
 
 
 def arcosh1p(excess: Tensor) -> Tensor:

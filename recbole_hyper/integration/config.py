@@ -12,8 +12,9 @@ from recbole_hyper.settings.run import RunSettings
 
 _SHARED_WITH_RECBOLE = {
     "seed", "epochs", "stopping_step", "eval_step", "train_batch_size", "overlap_batch_size",
-    "train_neg_sample_args", "learner", "learning_rate", "momentum", "weight_decay", "clip_grad_norm",
-    "weight_averaging", "learning_rate_decay", "tail_ratio", "use_gpu", "reproducibility", "show_progress", "checkpoint_dir",
+    "train_neg_sample_args", "learner", "learning_rate", "learning_rate_decay", "momentum", "weight_decay",
+    "weight_averaging", "clip_grad_norm", "tail_ratio", "use_gpu", "reproducibility", "show_progress",
+    "checkpoint_dir",
 }  # fmt: skip
 
 

@@ -80,7 +80,7 @@ def _allow_own_checkpoints(module: types.ModuleType) -> None:
 
 
 def _fill_missing_values() -> None:
-    """Symptom: missing values stay NaN, and an empty list cell raises "'float' object has no attribute 'split'".
+    """Symptom: missing values stay NaN, and an empty list cell raises an AttributeError.
 
     RecBole fills them through `frame[column].fillna(inplace=True)`, which changes a copy in pandas 3.
     """

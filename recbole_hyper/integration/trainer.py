@@ -45,7 +45,7 @@ class RiemannianTrainer(Trainer):
         """Update the model on one batch, and return the loss."""
         self.optimizer.zero_grad()
         losses = (loss_func or self.model.calculate_loss)(batch)
-        loss = sum(losses) if isinstance(losses, tuple) else losses
+        loss: Any = sum(losses) if isinstance(losses, tuple) else losses
         loss.backward()
         if self.clip_grad_norm:
             nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
@@ -74,7 +74,7 @@ class RiemannianTrainer(Trainer):
 def silent_trainer(config: Any, model: nn.Module) -> RiemannianTrainer:
     """A trainer that creates no folders. A model with a trainer of its own in RecBole keeps its epochs."""
     special = get_trainer(config["MODEL_TYPE"], config["model"])
-    trainer_class = RiemannianTrainer
+    trainer_class: type = RiemannianTrainer
     if not issubclass(RiemannianTrainer, special):
         trainer_class = type(special.__name__, (special, RiemannianTrainer), {})
     with mock.patch.multiple(

@@ -13,8 +13,9 @@ class Alignment(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.sending = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size, size)))
-        self.receiving = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size, size)))
+        # From the identity, transfer acts on the directions that ranking uses, not on some others.
+        self.sending = nn.Parameter(torch.eye(size))
+        self.receiving = nn.Parameter(torch.eye(size))
 
     def send(self, tangent: Tensor) -> Tensor:
         """Map vectors of the domain that teaches. No gradient flows back to them."""

@@ -1,6 +1,6 @@
 """AE: the Euclidean autoencoder of the HAE paper, and the base of its hyperbolic kin."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -21,8 +21,8 @@ class AESettings(Strict):
     latent_dimension: PositiveInt = 192
     activation: Literal["linear", "tanh"] = "linear"
     reconstruction_loss: Literal["multinomial", "cross_entropy"] = "multinomial"
-    dropout_prob: float = Field(0.55, ge=0, lt=1)
-    input_exponent: float = Field(0.25, ge=0, le=1)
+    dropout_prob: float = Field(default=0.55, ge=0, lt=1)
+    input_exponent: float = Field(default=0.25, ge=0, le=1)
     user_balance: NonNegativeFloat = 0.5
     init_std: PositiveFloat = 0.005
 
@@ -30,7 +30,7 @@ class AESettings(Strict):
 class AE(VectorModel, GeneralRecommender):
     """One hidden layer between a user's items and their reconstruction. It has no table of users."""
 
-    Settings: type[AESettings] = AESettings
+    Settings: ClassVar[type[AESettings]] = AESettings
     input_type = InputType.PAIRWISE
     trains_on_users = True
     serves = frozenset({Audience.HISTORY})

@@ -3,7 +3,7 @@
 import enum
 import functools
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
 import torch
 from pydantic import Field
@@ -71,8 +71,14 @@ class VectorModel(nn.Module):
     Settings: ClassVar[type[Strict]]
     training_defaults: ClassVar[dict[str, Any]] = {}
     serves: ClassVar[frozenset[Audience]] = frozenset()
+    # Set by the RecBole class that a model also derives from.
     USER_ID: str
     ITEM_ID: str
+    device: torch.device
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)

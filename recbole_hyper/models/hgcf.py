@@ -19,7 +19,7 @@ from recbole_hyper.models.base import (
     resolve_curvature,
     settings_from,
 )
-from recbole_hyper.models.graph import DomainGraph, GraphSettings
+from recbole_hyper.models.graph import DomainGraph, Embedded, GraphSettings
 
 
 class HGCF(VectorModel, GeneralRecommender):
@@ -31,7 +31,6 @@ class HGCF(VectorModel, GeneralRecommender):
 
     Settings = GraphSettings
     input_type = InputType.PAIRWISE
-    needs_negatives = True
     serves = frozenset({Audience.HISTORY})
     training_defaults = {
         "learner": "rsgd",
@@ -45,28 +44,33 @@ class HGCF(VectorModel, GeneralRecommender):
         self.settings = settings_from(config, GraphSettings)
         rows = binary(dataset.inter_matrix())
         self.c = resolve_curvature(self.settings.curvature, rows, config["seed"])
-        self.space = Hyperboloid(self.c)
         self.graph = DomainGraph(rows, self.settings, self.device)
         # Stored scaled to curvature −1, the only one for which geoopt's Riemannian gradient is right.
-        points = lorentz.expmap0(self.graph.initial_nodes() * self.c**0.5, 1.0)
+        points = lorentz.expmap0(self.graph.initial_embeddings() * self.c**0.5, 1.0)
         self.points = geoopt.ManifoldParameter(points, manifold=geoopt.Lorentz().to(self.device))
 
+    @cached_in_eval
+    def embedded(self) -> Embedded:
+        return Embedded(self.graph, lorentz.logmap0(self.points, 1.0) / self.c**0.5, Hyperboloid(self.c))
+
     def loss(self, interaction: Interaction) -> Tensor:
-        triples = (interaction[field] for field in (self.USER_ID, self.ITEM_ID, self.NEG_ITEM_ID))
-        return self.graph.ranking_loss(self.nodes(), self.space, *triples)
+        users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
+        # Scaled to a sum over the batch, so that SGD's step for a row does not shrink as batches grow.
+        return len(users) * self.embedded().ranking_loss(users, items, interaction[self.NEG_ITEM_ID])
 
     def user_vectors(self, users: Tensor) -> Tensor:
-        return self.space.queries(self.nodes()[users])
+        embedded = self.embedded()
+        return embedded.space.queries(embedded.pick(users))
 
-    @cached_in_eval
     def item_vectors(self) -> Tensor:
-        return self.space.keys(self.nodes()[self.n_users :])
+        return self.embedded().item_keys
 
     def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        return self.space.queries(self.graph.propagate.fold_in(target, self._item_messages()))
+        embedded = self.embedded()
+        return embedded.space.queries(embedded.fold_in(target))
 
     def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
-        return self.space.queries(self.nodes()[self.n_users + items]), self.item_vectors()
+        return self.embedded().similar_item_vectors(items)
 
     def curvatures(self) -> dict[str, float]:
         return {"target": self.c}
@@ -76,15 +80,3 @@ class HGCF(VectorModel, GeneralRecommender):
 
     def project_(self) -> None:
         self.points.data.copy_(lorentz.from_space(self.points.data[:, 1:], 1.0))
-
-    @cached_in_eval
-    def nodes(self) -> Tensor:
-        """Every user and item after propagation, in the tangent space."""
-        return self.graph.propagate(self._tangents())
-
-    @cached_in_eval
-    def _item_messages(self) -> Tensor:
-        return self.graph.propagate.item_messages(self._tangents())
-
-    def _tangents(self) -> Tensor:
-        return lorentz.logmap0(self.points, 1.0) / self.c**0.5

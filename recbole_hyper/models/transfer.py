@@ -10,7 +10,7 @@ from recbole_hyper.geometry.numerics import dot
 from recbole_hyper.layers.alignment import Alignment
 from recbole_hyper.layers.losses import contrastive_loss
 from recbole_hyper.layers.spaces import Space
-from recbole_hyper.models.graph import DomainGraph
+from recbole_hyper.models.graph import DomainGraph, Embedded
 
 Task = Literal["user_user", "user_item", "item_item"]
 
@@ -30,9 +30,9 @@ class Draw:
         negatives = torch.randint(1, graph.n_items, (n_negatives,), device=users.device)
         return cls(users, graph.items_of.draw_columns(users), negatives, graph.has(users, negatives))
 
-    def vectors(self, nodes: Tensor, n_users: int) -> Tensor:
-        """The rows of the users, their items and the negatives, in that order."""
-        return nodes.index_select(0, torch.cat([self.users, self.items + n_users, self.negatives + n_users]))
+    def vectors(self, domain: Embedded) -> Tensor:
+        """The tangent vectors of the users, their items and the negatives, in that order."""
+        return domain.pick(self.users, self.items, self.negatives)
 
 
 def transfer_loss(
@@ -60,7 +60,9 @@ def transfer_loss(
         "user_item": (users_b, items_a, negatives_a, sender.false_negatives),
         "item_item": (items_b, items_a, negatives_a, sender.false_negatives),
     }
-    anchors, positives, negatives, excluded = map(torch.stack, zip(*(by_task[task] for task in tasks), strict=True))
+    anchors, positives, negatives, excluded = map(
+        torch.stack, zip(*(by_task[task] for task in tasks), strict=True)
+    )
     queries = space.as_queries(anchors)
     products = torch.cat([dot(queries, positives), queries @ negatives.mT], dim=-1)
     return contrastive_loss(space.similarity(products), excluded, temperature).sum()

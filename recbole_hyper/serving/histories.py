@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from recbole_hyper.log import logger
 from recbole_hyper.settings.domain import DomainSettings
 
 # A file or DataFrame of users and items, each user's items by user, or the items of one user.
-History = str | Path | pd.DataFrame | Mapping[Any, Iterable[Any]] | Iterable[Any]
+History: TypeAlias = str | Path | pd.DataFrame | Mapping[Any, Iterable[Any]] | Iterable[Any]
 
 UNNAMED_USER = "new"
 

@@ -87,8 +87,9 @@ def load_model(path: Path, *, use_gpu: bool = False) -> SavedModel:
         ) from None
     if not torch.allclose(scores, expected, rtol=0, atol=1e-3 * float(expected.abs().max())):
         raise UserError(
-            f"{saved.config['model']} cannot be restored from {path}: it does not give the scores that it was saved "
-            "with. Either the file is damaged, or the model scores at random or keeps state outside its weights."
+            f"{saved.config['model']} cannot be restored from {path}: "
+            "it does not give the scores that it was saved with. Either the file is damaged, "
+            "or the model scores at random or keeps state outside its weights."
         )
     return saved
 
@@ -108,8 +109,8 @@ def _require_known_format(path: Path, metadata: dict[str, str]) -> None:
         raise UserError(f"{path} is not a model file of recbole-hyper.")
     if int(metadata["format_version"]) > FORMAT_VERSION:
         raise UserError(
-            f"{path} has format version {metadata['format_version']}, which is newer than the {FORMAT_VERSION} "
-            f"that recbole-hyper {__version__} reads. Upgrade recbole-hyper."
+            f"{path} has format version {metadata['format_version']}, which is newer than the "
+            f"{FORMAT_VERSION} that recbole-hyper {__version__} reads. Upgrade recbole-hyper."
         )
 
 

@@ -1,5 +1,6 @@
 """Top-k lists under users' own ids. The command and the Python API both end here."""
 
+import inspect
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from torch import Tensor
 from recbole_hyper.data.cells import clean_id
 from recbole_hyper.data.logs import read_ids
 from recbole_hyper.data.twins import union
-from recbole_hyper.errors import UserError, some
+from recbole_hyper.errors import UserError, did_you_mean, some
 from recbole_hyper.integration.any_model import score_items
 from recbole_hyper.layers.ranking import top_unseen, users_per_batch
 from recbole_hyper.layers.sparse import SparseMatrix
@@ -100,7 +101,9 @@ class Recommender:
             raise UserError(
                 "Say whose lists to make, in one of these ways: users and/or history, all, or similar_to."
             )
-        DomainSettings.checked(columns)
+        if unknown := next((key for key in columns if key not in DomainSettings.model_fields), None):
+            choices = [*inspect.signature(self.stream).parameters, *DomainSettings.model_fields]
+            raise UserError(f"recommend has no argument {unknown}.{did_you_mean(unknown, choices)}")
         barred = None if items is None else self._barred(items)
         if similar_to is not None:
             batches = self._similar(_id_index(similar_to))

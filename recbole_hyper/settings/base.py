@@ -43,7 +43,8 @@ class Strict(BaseModel):
         """Every key, with dots for nesting."""
         for name, field in cls.model_fields.items():
             yield name
-            for inner in (field.annotation, *get_args(field.annotation)):
+            annotation: Any = field.annotation
+            for inner in (annotation, *get_args(annotation)):
                 if type(inner) is type(Strict) and issubclass(inner, Strict):
                     yield from (f"{name}.{path}" for path in inner.paths())
 

@@ -64,7 +64,7 @@ class DomainSettings(Strict):
     """A `source_domain` or `target_domain` block. The upper-case keys are RecBole's."""
 
     dataset: str | None = None
-    data_path: AbsolutePath = Field(Path("dataset"), validate_default=True)
+    data_path: AbsolutePath = Field(default=Path("dataset"), validate_default=True)
     benchmark_filename: list[str] | None = None
     data: TableSource | None = None
 

@@ -79,7 +79,7 @@ class EvalArgs(Strict):
 class NegativeSampling(Strict):
     distribution: Literal["uniform", "popularity", "none"] | None = "uniform"
     sample_num: PositiveInt = 1
-    alpha: float = Field(1.0, ge=0, le=2)
+    alpha: float = Field(default=1.0, ge=0, le=2)
     dynamic: bool = False
     candidate_num: NonNegativeInt = 0
 
@@ -97,7 +97,7 @@ class GradientClip(Strict):
 
 class RunSettings(Strict):
     model: str = "HCTS"
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     source_domain: DomainSettings = Field(default_factory=DomainSettings)
     target_domain: DomainSettings = Field(default_factory=DomainSettings)
@@ -118,18 +118,20 @@ class RunSettings(Strict):
     train_neg_sample_args: NegativeSampling | None = NegativeSampling()
     learner: Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "radam", "rsgd"] = "adam"
     learning_rate: PositiveFloat = 0.001
-    learning_rate_decay: float = Field(1.0, gt=0, le=1)
-    momentum: float = Field(0.0, ge=0, lt=1)
-    weight_averaging: float = Field(0.0, ge=0, lt=1)
+    learning_rate_decay: float = Field(default=1.0, gt=0, le=1)
+    momentum: float = Field(default=0.0, ge=0, lt=1)
+    weight_averaging: float = Field(default=0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     clip_grad_norm: GradientClip | None = None
     refit: bool = False
 
     eval_args: EvalArgs = EvalArgs()
     metrics: Annotated[list[Metric], OneOrMany] = Field(
-        ["Recall", "MRR", "NDCG", "Hit", "Precision"], min_length=1
+        default=["Recall", "MRR", "NDCG", "Hit", "Precision"], min_length=1
     )
-    topk: Annotated[list[Annotated[int, Field(ge=1, le=MAX_CUTOFF)]], OneOrMany] = Field([10], min_length=1)
+    topk: Annotated[list[Annotated[int, Field(ge=1, le=MAX_CUTOFF)]], OneOrMany] = Field(
+        default=[10], min_length=1
+    )
     valid_metric: str | None = None
     tail_ratio: PositiveFloat = 0.1
 
@@ -137,7 +139,7 @@ class RunSettings(Strict):
     gpu_id: NonNegativeInt = 0
     reproducibility: bool = True
     show_progress: bool = True
-    checkpoint_dir: AbsolutePath = Field(Path("saved"), validate_default=True)
+    checkpoint_dir: AbsolutePath = Field(default=Path("saved"), validate_default=True)
 
     @property
     def phases(self) -> list[tuple[str, int]]:

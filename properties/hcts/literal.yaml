@@ -1,0 +1,11 @@
+# HCTS as the paper's text gives it. What the text leaves open follows the authors' released settings.
+model: HCTS
+layer_weights: skip_gcn
+degree_exponents: [1, 0]
+margin: 0.1
+shared_negatives: 0
+loss_average: all
+user_balance: 0
+weight_averaging: 0
+learning_rate: 1e-4
+stopping_step: 30

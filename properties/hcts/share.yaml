@@ -1,0 +1,3 @@
+# Table 2, HCTS-share: one curvature for both domains.
+model: HCTS
+share_curvature: true

@@ -1,0 +1,3 @@
+# Table 2, HCTS w/o center.
+model: HCTS
+calibration_weight: 0

@@ -1,0 +1,3 @@
+# Table 2, HCTS w/o i-i.
+model: HCTS
+transfer_tasks: [user_user, user_item]

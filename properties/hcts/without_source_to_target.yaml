@@ -1,0 +1,3 @@
+# Table 2, HCTS w/o s-t.
+model: HCTS
+transfer_directions: [target_to_source]

@@ -1,0 +1,3 @@
+# Table 2, HCTS w/o u-i.
+model: HCTS
+transfer_tasks: [user_user, item_item]

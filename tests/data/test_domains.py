@@ -1,0 +1,173 @@
+"""Two domains: their ids, links, twins, sampler and loader."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import recbole_hyper
+from recbole_hyper import UserError
+from recbole_hyper.data.sampler import NegativeSampler
+from recbole_hyper.experiment.pipeline import read_corpus
+from tests import toy
+from tests.data.test_splits import prepared
+from tests.files import ROOT, write
+
+
+def everyone_has(users, items):
+    return pd.DataFrame([(user, item) for user in users for item in items], columns=["user", "item"])
+
+
+def dataset_of(**settings):
+    return recbole_hyper.load_data(recbole_hyper.configure("HCTS", **settings))[0].dataset
+
+
+def test_users_are_shared_and_equal_item_ids_are_not(caplog):
+    dataset = dataset_of(source_data=everyone_has("abcd", "1234"), data=everyone_has("cde", "12345"))
+    assert "2 shared, 2 source-only, 1 target-only" in caplog.text
+    assert (dataset.num_overlap_user, dataset.num_total_user) == (3, 6)
+    assert (dataset.num_overlap_item, dataset.num_total_item) == (1, 10)
+    source = dataset.source_domain_dataset
+    names = [
+        source.id2token(field, source.inter_feat[field].numpy())
+        for field in (source.uid_field, source.iid_field)
+    ]
+    assert sorted(zip(*names, strict=True)) == [(user, item) for user in "abcd" for item in "1234"]
+    assert sorted(source.token2id("source_user_id", list("cdab"))) == [1, 2, 4, 5]
+    assert (source.num("source_user_id"), source.num("source_item_id")) == (5, 5)
+
+
+def test_the_dataset_holds_only_training_rows():
+    split = toy.given_split()
+    dataset = dataset_of(**split)
+    ids, values, counts = dataset.history_item_matrix(domain="target")
+    matrix = dataset.inter_matrix("csr", domain="target")
+    assert matrix.nnz == counts.sum() == values.sum() == len(split["data"])
+    assert ids[7, : counts[7]].tolist() == matrix[7].indices.tolist()
+    assert dataset.history_user_matrix(domain="source")[2].sum() == len(split["source_data"])
+
+
+STRANGERS = {"source_data": everyone_has("abcx", "1234"), "data": everyone_has("wxyz", "12345")}
+
+
+def test_no_shared_users_is_told_before_training():
+    with pytest.raises(UserError, match="users with training rows in both domains.*user_link_file_path"):
+        recbole_hyper.run("HCTS", **STRANGERS | {"source_data": everyone_has("abc", "1234")})
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ("source,target\na,w\nb,y\nc,z\n", {}),
+        ("Target user;Source user\nw;a\ny;b\nz;c\n", {}),
+        ("a\tw\nb\ty\nc\tz\n", {}),
+        (
+            "member:token\treader:token\nw\ta\ny\tb\nz\tc\n",
+            {"source_USER_ID_FIELD": "reader", "target_USER_ID_FIELD": "member"},
+        ),
+    ],
+)
+def test_a_link_file_alone_says_who_is_shared(text, settings):
+    users = prepared("HCTS", user_link_file_path=write("links", text), **STRANGERS, **settings).training.users
+    assert sorted(users.names[1 : users.n_shared]) == ["w", "y", "z"]
+    assert list(users.names[users.n_shared :]) == ["x", "source:x"]
+
+
+def test_a_user_linked_twice_is_refused():
+    with pytest.raises(UserError, match="line 3: the target user 'w' is linked twice"):
+        prepared("HCTS", user_link_file_path=write("links", "source,target\na,w\nb,w\n"), **STRANGERS)
+
+
+def test_linked_items_are_one_item_and_do_not_leak():
+    links = pd.DataFrame({"source": ["4"], "target": ["5"]})
+    data = prepared("HCTS", item_link_file_path=links, **STRANGERS).training
+    assert (list(data.items.names[1 : data.items.n_shared]), list(data.items.shared_source_names)) == (
+        ["5"],
+        ["4"],
+    )
+    assert sorted(data.users.names[data.source[:, 1].nonzero()[0]]) == [
+        "a",
+        "b",
+        "c",
+    ]  # x has it in the target
+
+
+def with_twins(count):
+    data = toy.pair()
+    twins = data["data"][data["data"]["item_id"].isin([f"t0_{n}" for n in range(count)])]
+    return data | {
+        "source_data": pd.concat([data["source_data"], twins.assign(item_id="twin of " + twins["item_id"])])
+    }
+
+
+def source_items(**settings):
+    return set(read_corpus(recbole_hyper.configure("HCTS", **settings)).source.present("item"))
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_twins_are_removed_and_reported(count, caplog):
+    assert not any(name.startswith("twin") for name in source_items(**with_twins(count)))
+    assert "twin items, which the target lists too" in caplog.text
+    assert len(source_items(**with_twins(count), remove_twins=False)) == 60 + count
+
+
+def test_groups_of_fans_are_not_twins():
+    assert len(source_items(**toy.pair())) == 60
+    whole_groups = {key: toy.tastes(key, range(40), per_user=15) for key in ("data", "source_data")}
+    assert len(source_items(**whole_groups)) == 60
+
+
+def test_twins_in_public_data(public_data):
+    def removed(**settings):
+        source = read_corpus(recbole_hyper.configure("HCTS", data_path=public_data, **settings)).source
+        return [reason for reason in source.dropped if "twin" in reason]
+
+    assert "602 twin items" in removed(source_dataset="AmazonElec", dataset="AmazonPhone")[0]
+    assert not removed(config_files=ROOT / "properties/douban_book_music.yaml")
+    assert not removed(source_dataset="DoubanBook", dataset="DoubanMusic")
+    assert not removed()
+
+
+@given(st.lists(st.integers(0, 4), min_size=2, max_size=7).filter(any), st.integers(0, 1000))
+def test_the_sampler_draws_unused_items_in_proportion_to_their_weights(weights, seed):
+    used = sparse.random(4, len(weights), 0.4, format="csr", random_state=seed)
+    drawn = NegativeSampler(used, np.array(weights)).sample(torch.arange(4).repeat(4000, 1))
+    for user, free in enumerate(np.array(weights) * (used.toarray() == 0)):
+        if free.any():
+            shares = np.bincount(drawn[:, user], minlength=len(weights)) / 4000
+            assert ((shares > 0) == (free > 0)).all()
+            np.testing.assert_allclose(shares, free / free.sum(), atol=0.04)
+
+
+def test_source_negatives_follow_the_distribution_and_cover_exactly_the_source_items():
+    source = pd.concat([toy.pair()["source_data"], everyone_has(range(300), ["hit"]).add_suffix("_id")])
+
+    def negatives(distribution):
+        _, _, train, *_ = toy.untrained(
+            "HCTS", source_data=source, neg_sampling={distribution: 3}, shared_negatives=0
+        )
+        drawn = torch.cat([batch["neg_source_item_id"] for batch in train])
+        return Counter(train.dataset.source_domain_dataset.id2token("source_item_id", drawn.numpy()))
+
+    uniform, popular = negatives("uniform"), negatives("popularity")
+    assert set(uniform) == set(source["item_id"])
+    assert popular["hit"] > 8 * uniform["hit"]
+
+
+@pytest.mark.parametrize("source_users", [range(100, 130), range(1000)])
+def test_a_joint_epoch_covers_every_row_of_both_domains(source_users):
+    _, _, train, *_ = toy.untrained(
+        "HCTS", source_data=toy.tastes("s", source_users, seed=1), train_batch_size=100
+    )
+    batches = list(train)
+    assert len(batches) == len(train)
+    for domain in ("source", "target"):
+        seen = torch.cat(
+            [torch.stack([batch[f"{domain}_user_id"], batch[f"{domain}_item_id"]]) for batch in batches], 1
+        )
+        assert seen.unique(dim=1).shape[1] == train.dataset.inter_matrix(domain=domain).nnz

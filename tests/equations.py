@@ -1,0 +1,137 @@
+"""The papers' equations in plain float64, with no thought for speed. K is the HCTS paper's 1/c."""
+
+import math
+
+import torch
+
+
+def minkowski(x, y):
+    return (x[..., 1:] * y[..., 1:]).sum(-1) - x[..., 0] * y[..., 0]
+
+
+def origin(size, K):
+    return torch.cat([torch.as_tensor(K, dtype=torch.float64).sqrt()[None], torch.zeros(size).double()])
+
+
+def lift(vector):
+    return torch.nn.functional.pad(vector, (1, 0))
+
+
+def distance(x, y, K):
+    return K**0.5 * torch.acosh((-minkowski(x, y) / K).clamp_min(1))
+
+
+def exp(x, v, K):
+    length = minkowski(v, v).clamp_min(1e-60).sqrt()[..., None]
+    return torch.cosh(length / K**0.5) * x + K**0.5 * torch.sinh(length / K**0.5) * v / length
+
+
+def log(x, y, K):
+    direction = y + minkowski(x, y)[..., None] * x / K
+    return distance(x, y, K)[..., None] * direction / minkowski(direction, direction).sqrt()[..., None]
+
+
+def exp0(vector, K):
+    return exp(origin(vector.shape[-1], K), lift(vector), K)
+
+
+def log0(point, K):
+    return log(origin(point.shape[-1] - 1, K), point, K)[..., 1:]
+
+
+def transport(x, y, v, K):
+    return v + (minkowski(y, v) / (K - minkowski(x, y)))[..., None] * (x + y)
+
+
+def skip_gcn(rows, users, items, n_layers):
+    """Section 3.3 of the HCTS paper, to the letter."""
+    outputs = []
+    for _ in range(n_layers):
+        users, items = (
+            users + rows @ items / rows.sum(1, keepdim=True).clamp_min(1),
+            items + rows.T @ users / rows.sum(0)[:, None].clamp_min(1),
+        )
+        outputs.append(torch.cat([users, items]))
+    return sum(outputs)
+
+
+def propagate(rows, nodes, settings):
+    n_users, n_items = rows.shape
+    if settings.layer_weights == "skip_gcn" and settings.degree_exponents == (1, 0):
+        return skip_gcn(rows, nodes[:n_users], nodes[n_users:], settings.n_layers)
+    edges = torch.zeros(n_users + n_items, n_users + n_items).double()
+    edges[:n_users, n_users:], edges[n_users:, :n_users] = rows, rows.T
+    degrees = edges.sum(1).clamp_min(1)
+    receiving, sending = settings.degree_exponents
+    adjacency = degrees[:, None] ** -receiving * edges * degrees**-sending
+    return sum(
+        weight * adjacency.matrix_power(hop) @ nodes for hop, weight in enumerate(settings.hop_weights)
+    )
+
+
+def ranking_loss(rows, point, squared_distance, users, items, negatives, settings):
+    """`point(node)` is a node's place in the space. Every triple is visited in turn."""
+    total, count = 0, 0
+    for row, (user, item) in enumerate(zip(users.tolist(), items.tolist(), strict=True)):
+        rivals = (
+            negatives[: settings.shared_negatives] if settings.shared_negatives else negatives[row : row + 1]
+        )
+        weight = rows[user].sum() ** -settings.user_balance
+        near = squared_distance(point(user), point(len(rows) + item))
+        far = squared_distance(point(user), point(len(rows) + rivals[rows[user, rivals] == 0]))
+        if settings.ranking_loss == "softmax":
+            logits = -torch.cat([near[None], far]) / settings.softmax_temperature
+            total, count = total - weight * logits.log_softmax(0)[0], count + weight
+        else:
+            hinges = (near - far + settings.margin).clamp_min(0)
+            triples = (hinges > 0).sum() if settings.loss_average == "active" else len(rivals)
+            total, count = total + weight * hinges.sum(), count + weight * triples
+    return total / count
+
+
+def contrast(similarity, anchor, positive, negatives, temperature):
+    numerator = torch.exp(similarity(anchor, positive) / temperature)
+    return -torch.log(numerator / torch.exp(similarity(anchor, negatives) / temperature).sum())
+
+
+def ball_exp0(v, c):
+    length = v.norm(dim=-1, keepdim=True)
+    return clip(torch.tanh(c**0.5 * length) * v / (c**0.5 * length), c)
+
+
+def ball_log0(x, c):
+    length = x.norm(dim=-1, keepdim=True)
+    return torch.atanh(c**0.5 * length) * x / (c**0.5 * length)
+
+
+def clip(x, c):
+    return x * ((1 - 1e-3) / c**0.5 / x.norm(dim=-1, keepdim=True)).clamp_max(1)
+
+
+def mobius_matvec(matrix, x, c):
+    product = x @ matrix
+    length, new_length = x.norm(dim=-1, keepdim=True), product.norm(dim=-1, keepdim=True)
+    radius = torch.tanh(new_length / length * torch.atanh(c**0.5 * length)) / c**0.5
+    return clip(radius * product / new_length, c)
+
+
+def mobius_add(x, y, c):
+    xx, xy, yy = ((a * b).sum(-1, keepdim=True) for a, b in ((x, x), (x, y), (y, y)))
+    return clip(((1 + 2 * c * xy + c * yy) * x + (1 - c * xx) * y) / (1 + 2 * c * xy + c**2 * xx * yy), c)
+
+
+def wrapped_normal_log_density(z, mean, std, K):
+    """Algorithm 2 of Nagano et al. (2019)."""
+    size = z.shape[-1] - 1
+    u = log(mean, z, K)
+    v = transport(mean, origin(size, K), u, K)[..., 1:]
+    radius = minkowski(u, u).sqrt() / K**0.5
+    flat = (-((v / std) ** 2) / 2 - torch.log(std) - math.log(2 * math.pi) / 2).sum(-1)
+    return flat - (size - 1) * torch.log(torch.sinh(radius) / radius)
+
+
+def reconstruction_errors(logits, targets, kind):
+    if kind == "multinomial":
+        return -(targets * torch.log(torch.softmax(logits, 1))).sum(1)
+    chance = torch.sigmoid(logits)
+    return -(targets * torch.log(chance) + (1 - targets) * torch.log(1 - chance)).sum(1)

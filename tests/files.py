@@ -1,0 +1,22 @@
+"""Helpers for tests that look at files."""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+ROOT = Path(__file__).parent.parent
+
+
+def weights_in(folder):
+    tensors = load_file(Path(folder) / "model.safetensors")
+    return {name: value for name, value in tensors.items() if name.startswith(("weights.", "probe"))}
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(weights_in(first), weights_in(second), rtol=0, atol=0)
+
+
+def write(name, text):
+    Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return Path(name)

@@ -1,0 +1,68 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import recbole_hyper
+from recbole_hyper import UserError
+from tests.files import write
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture
+def saved(trained):
+    return Path(trained("HAE")["output"]) / "model.safetensors"
+
+
+def rewritten(path, tensors=None, **metadata):
+    with safe_open(path, "pt") as file:
+        save_file(load_file(path) | (tensors or {}), "changed.safetensors", file.metadata() | metadata)
+    return "changed.safetensors"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("*/*.safetensors")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_files_of_every_released_format_give_the_lists_that_they_gave(path):
+    """These files stand for what users have stored. Never write them again."""
+    recommender = recbole_hyper.load(path)
+    for case in json.loads(path.with_suffix(".json").read_text()):
+        found = recommender.recommend(**case["request"])
+        pd.testing.assert_frame_equal(
+            found, pd.DataFrame(case["lists"]), check_dtype=False, rtol=1e-4, atol=1e-6
+        )
+
+
+@pytest.mark.parametrize("share", [0, 0.0001, 0.5, 0.999])
+def test_a_truncated_file_is_named_as_such(saved, share):
+    content = saved.read_bytes()
+    with pytest.raises(UserError, match="cut.safetensors is damaged or truncated"):
+        recbole_hyper.load(write("cut.safetensors", content[: int(len(content) * share)]))
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved):
+    with pytest.raises(UserError, match="format version 99, which is newer.*Upgrade"):
+        recbole_hyper.load(rewritten(saved, format_version="99"))
+
+
+def test_other_files_and_folders_are_refused(saved):
+    with pytest.raises(UserError, match="not a model file of recbole-hyper"):
+        recbole_hyper.load(rewritten(saved, format="pt"))
+    with pytest.raises(UserError, match="no model at"):
+        recbole_hyper.load(".")
+
+
+def test_weights_that_give_other_scores_are_noticed(saved):
+    weight = load_file(saved)["weights.decoder.weight"]
+    with pytest.raises(UserError, match="does not give the scores that it was saved with"):
+        recbole_hyper.load(rewritten(saved, {"weights.decoder.weight": -weight}))
+
+
+def test_it_holds_no_test_rows_and_no_paths(saved):
+    with safe_open(saved, "pt") as file:
+        assert "/" not in json.dumps(file.metadata())
+        assert len(file.get_tensor("rows.known.items")) == 720 + 120
