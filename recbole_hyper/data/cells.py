@@ -1,5 +1,6 @@
 """Read a table's column as ids, numbers or times. Each distinct value is looked at only once."""
 
+import re
 import unicodedata
 import warnings
 from collections.abc import Callable
@@ -11,6 +12,9 @@ import pandas as pd
 from recbole_hyper.data.tables import Table
 
 _MISSING = ("", "na", "n/a", "nan", "null", "none")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+1\d")
+_WHOLE_WITH_POINT = re.compile(r"(\d+\.0+)?")
+_GROUPED = re.compile(r"\d{1,3}([,. ])\d{3}(\1\d{3})+")
 _DAY_AND_MONTH = r"^(\d{1,2})[/.-](\d{1,2})[/.-](?:\d{4}|\d{2})(?!\d)"
 
 
@@ -31,6 +35,11 @@ def ids(table: Table, column: int) -> pd.Categorical:
         )
     texts = np.array([clean_id(value) for value in values.tolist()], dtype=object)
     refuse(np.array(["\n" in text for text in texts]), "spans several lines. Is a quote unclosed?")
+    refuse(
+        [bool(_ROUNDED.fullmatch(text)) for text in texts], "was rounded by a spreadsheet. Export ids as text"
+    )
+    if all(_WHOLE_WITH_POINT.fullmatch(text) for text in texts):  # a whole column that went through floats
+        texts = np.array([text.partition(".")[0] for text in texts], dtype=object)
     texts[texts == ""] = None
     merged, categories = pd.factorize(texts)
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(categories, dtype=object))
@@ -102,7 +111,10 @@ def _refuse_empty(table: Table, column: int, empty: np.ndarray) -> None:
 
 
 def _texts(values: pd.Index) -> pd.Series:
-    return pd.Series([unicodedata.normalize("NFKC", str(value)).strip() for value in values], dtype=object)
+    texts = (unicodedata.normalize("NFKC", str(value)).strip() for value in values)
+    return pd.Series(
+        [re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text for text in texts], dtype=object
+    )
 
 
 def _plain_numbers(values: pd.Index | pd.Series) -> np.ndarray | None:

@@ -1,8 +1,9 @@
 """HGCF (Sun et al., WWW 2021): graph convolution for embeddings that live on the hyperboloid."""
 
-from typing import Any
+from typing import Any, Literal
 
 import geoopt
+from pydantic import NonNegativeFloat, PositiveFloat
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import InputType
@@ -22,26 +23,38 @@ from recbole_hyper.models.base import (
 from recbole_hyper.models.graph import DomainGraph, Embedded, GraphSettings
 
 
+class HGCFSettings(GraphSettings):
+    """Milder than HCTS's defaults, because SGD has no scaling of its own to offset a strong propagation."""
+
+    tuned_weights = (0.05, 1.0, 1.0, 3.0)
+
+    degree_exponents: tuple[NonNegativeFloat, NonNegativeFloat] = (0.55, 0.35)
+    init_std: PositiveFloat = 0.03
+    loss_average: Literal["active", "all"] = "all"
+    user_balance: NonNegativeFloat = 0.9
+
+
 class HGCF(VectorModel, GeneralRecommender):
     """Log at the origin, skip-GCN in the tangent space, Exp, and a margin loss on squared distance.
 
-    The curvature is fixed, and the optimiser is Riemannian SGD. The propagation's weights and the
-    loss's averaging default to those tuned for HCTS, so that the two differ only in what they claim.
+    The curvature is fixed, and the optimiser is Riemannian SGD. Unlike the paper, and like our HCTS,
+    it has tuned propagation weights and shares many negatives across a batch.
     """
 
-    Settings = GraphSettings
+    Settings = HGCFSettings
     input_type = InputType.PAIRWISE
     serves = frozenset({Audience.HISTORY})
     training_defaults = {
         "learner": "rsgd",
-        "learning_rate": 0.1,
+        "learning_rate": 0.0005,
+        "momentum": 0.9,
         "train_batch_size": 4096,
         "weight_averaging": 0.99,
     }
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.settings = settings_from(config, GraphSettings)
+        self.settings = settings_from(config, HGCFSettings)
         rows = binary(dataset.inter_matrix())
         self.c = resolve_curvature(self.settings.curvature, rows, config["seed"])
         self.graph = DomainGraph(rows, self.settings, self.device)

@@ -91,6 +91,10 @@ def test_any_ids_survive_a_csv_writer(rows, separator):
     )
 
 
+def test_a_point_zero_is_dropped_only_if_the_whole_column_has_it():
+    assert pairs(read("user,item\n12.0,7.0\n3.0,7\n")) == [("12", "7.0"), ("3", "7")]
+
+
 def test_columns_can_be_named_or_numbered():
     assert pairs(read("who,what\na,x\n", user_col="who", item_col="What")) == [("a", "x")]
     assert pairs(read("x::a::5\ny::b::1\n", user_col=2, item_col=1, rating_col=3, min_rating=2)) == [
@@ -138,6 +142,7 @@ def test_a_list_of_ids_needs_no_header():
         (b"PAR1...", r"not a readable Parquet"),
         (pd.DataFrame({"user": ["a", None], "item": ["x", "y"]}), r"DataFrame, row 2: the user id is empty"),
         (pd.DataFrame({"user": [1e18], "item": [1]}), r"stored as a float"),
+        ("user,item\n1.23457E+18,x\n", r"line 2: user '1.23457E\+18' was rounded by a spreadsheet"),
         (Path("lost.csv"), r"no file lost.csv"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
@@ -181,6 +186,7 @@ def time_order(values, **options):
         ["01.03.2024", "02.01.2024", "13.02.2024"],
         ["2024/03/01", "2024/01/05", "2024/02/02"],
         ["1 Mar 2024", "31 Jan 2024", "February 2, 2024"],
+        ["1,700,000,002", "1,700,000,000", "1,700,000,001"],
         ["45352,5", "45322,25", "45324"],
     ],
     ids=lambda values: values[1],

@@ -26,20 +26,13 @@ def only_the_source_tells():
 
 
 @pytest.mark.parametrize(
-    ("settings", "finds_it"),
+    ("change", "finds_it"),
     [({}, True), ({"contrastive_weight": 0}, False), ({"transfer_directions": ["target_to_source"]}, False)],
     ids=str,
 )
-def test_transfer_finds_what_only_the_source_reveals(settings, finds_it):
-    recbole_hyper.run(
-        "HCTS",
-        output="run",
-        epochs=300,
-        eval_step=0,
-        show_progress=False,
-        **only_the_source_tells(),
-        **settings,
-    )
+def test_transfer_finds_what_only_the_source_reveals(change, finds_it):
+    settings = {"epochs": 200, "eval_step": 0, "show_progress": False, **only_the_source_tells(), **change}
+    recbole_hyper.run(config_files=ROOT / "properties/hcts/strong_transfer.yaml", output="run", **settings)
     tasteful = [f"t{group}_{item}" for group in range(4) for item in range(10)]
     lists = recbole_hyper.recommend("run", [f"u{user}" for user in range(160, 240)], k=5, items=tasteful)
     share = toy.share_in_own_group(lists)
