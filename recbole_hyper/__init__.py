@@ -16,6 +16,7 @@ _HOME = {
     "Recommender": "serving.recommender",
     "RiemannianTrainer": "integration.trainer",
     "UserError": "errors",
+    "compare": "reporting.commands",
     "configure": "experiment.configure",
     "curvature": "experiment.curvature",
     "export": "serving.export",
@@ -23,7 +24,9 @@ _HOME = {
     "load_data": "experiment.pipeline",
     "recommend": "serving.recommender",
     "register": "models.catalogue",
+    "report": "reporting.commands",
     "run": "experiment.run",
+    "tune": "experiment.tune",
 }
 __all__ = list(_HOME)
 

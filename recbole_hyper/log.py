@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class _StandardError(logging.Handler):
@@ -16,3 +18,14 @@ class _StandardError(logging.Handler):
 logger = logging.getLogger("recbole_hyper")
 logger.setLevel(logging.INFO)
 logger.addHandler(_StandardError())
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work whose notes the user has already seen once."""
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

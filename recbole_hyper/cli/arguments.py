@@ -19,7 +19,7 @@ _DATA_FLAGS = {
     "data_path": "the folder that holds named data sets (default: dataset)",
     "user_col": "the user column, if its name is not recognised; likewise item_col, rating_col, time_col",
     "min_rating": "drop rows that are rated lower",
-    "protocol": "how to split: random (default), temporal or leave_one_out",
+    "protocol": "how to split: random (default), temporal, leave_one_out, strong or cold_start",
     "seed": "fixes the split and the training (default: 0)",
 }
 # For each command: what it does, and its flags. A flag that ends in ? is a switch.
@@ -27,7 +27,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
     "run": (
         "train a model, choose its best epoch on validation, and test it (the default command)",
         {
-            "model": "HCTS (default), HGCF, HAE, HVAE, AE, or one of RecBole's general recommenders",
+            "model": "HCTS (default), HGCF, HAE, HVAE, AE, a baseline, a RecBole model, or module:Class",
             **_DATA_FLAGS,
             "valid_data": "validation rows of a split that was made elsewhere",
             "test_data": "test rows of a split that was made elsewhere",
@@ -50,6 +50,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
             "similar_to": "items, separated by commas, to find similar ones for",
             "items": "a file of the items that may be recommended",
             "k": "the length of each list (default: 10)",
+            "model": "module:Class, if the run was of your own model",
             "use_gpu?": "score on the GPU",
         },
     ),
@@ -57,8 +58,33 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
         "write user and item vectors for a nearest-neighbour index",
         {"output": "the folder to write (default: DIR/export)", "overwrite?": "replace an earlier export"},
     ),
+    "tune": (
+        "search a model's settings on validation data",
+        {
+            "model": "the model to tune",
+            **_DATA_FLAGS,
+            "trials": "the number of trials that the study should reach (default: 20)",
+            "output": "the study's folder; give it again to resume (default: a new one in saved/)",
+            "storage": "an Optuna database URL or a journal file, to share the study between machines",
+            "study_name": "the study's name in that storage (default: the model's)",
+        },
+    ),
+    "compare": (
+        "run several models on the same splits, with the same tuning budget, and test the differences",
+        {
+            "models": "names, separated by commas",
+            **_DATA_FLAGS,
+            "seeds": "separated by commas (default: 0,1,2)",
+            "trials": "tuning trials for each model, on the first seed (default: 0)",
+            "baselines": "models to add, or none (default: Pop,CrossKNN)",
+            "reference": "test only this model against the others (default: every pair)",
+            "jobs": "runs at a time (default: one for each core, up to 8; one on a GPU)",
+            "output": "the folder; finished runs in it are kept (default: a new one in saved/)",
+        },
+    ),
+    "report": ("write report.html and its figures, for a run or a comparison", {}),
     "curvature": (
-        "estimate δ and c from the training rows, as JSON",
+        "estimate δ and c of a data set, or of the training rows of a split, as JSON",
         {
             **_DATA_FLAGS,
             "trials": "the number of samples (default: 10)",
@@ -67,7 +93,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
         },
     ),
 }
-_TAKE_A_FOLDER = ("recommend", "export")
+_TAKE_A_FOLDER = ("recommend", "export", "report")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -115,7 +141,7 @@ def _parser() -> argparse.ArgumentParser:
             argument_default=argparse.SUPPRESS,
         )
         if name in _TAKE_A_FOLDER:
-            command.add_argument("path", metavar="DIR", help="a run's folder, or its model file")
+            command.add_argument("path", metavar="DIR", help="the folder that an earlier command wrote")
         for flag, text in flags.items():
             if flag.endswith("?"):
                 command.add_argument(
@@ -153,11 +179,6 @@ def _value(text: str) -> Any:
         return None
     if not text.startswith(("[", "{")):
         return text
-    import yaml
+    from recbole_hyper.settings.layering import parse_value
 
-    from recbole_hyper.settings.layering import parse_yaml
-
-    try:
-        return parse_yaml(text)
-    except yaml.YAMLError:  # an interval such as [5,inf)
-        return text
+    return parse_value(text)

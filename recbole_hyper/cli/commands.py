@@ -8,14 +8,16 @@ from typing import Any
 
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 import recbole_hyper
+from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
 
 
 def run(**options: Any) -> None:
     result = recbole_hyper.run(**options)
-    title = f"{result['model']}, epoch {result['best_epoch']} of {result['epochs']}"
+    title = f"{result['model'].rpartition(':')[2]}, epoch {result['best_epoch']} of {result['epochs']}"
     table = Table("metric", "validation", "test", title=title)
     for metric in result["valid"] | result["test"]:
         values = (result[part].get(metric) for part in ("valid", "test"))
@@ -24,8 +26,8 @@ def run(**options: Any) -> None:
     logger.info("Saved in %s", result["output"])
 
 
-def recommend(path: str, use_gpu: bool = False, **request: Any) -> None:
-    recommender = recbole_hyper.load(path, use_gpu=use_gpu)
+def recommend(path: str, use_gpu: bool = False, model: str | None = None, **request: Any) -> None:
+    recommender = recbole_hyper.load(path, use_gpu=use_gpu, model=model)
     for flag, known in (("users", "users"), ("similar_to", "items")):
         # An id may hold a comma itself, as film titles do.
         if flag in request and ("," not in request[flag] or request[flag] not in getattr(recommender, known)):
@@ -43,3 +45,33 @@ def export(**options: Any) -> None:
 
 def curvature(**options: Any) -> None:
     print(json.dumps(recbole_hyper.curvature(**options), indent=2))
+
+
+def tune(**options: Any) -> None:
+    result = recbole_hyper.tune(**options)
+    table = Table(
+        "setting", "best", title=f"validation {result['metric']} {result['value']:.4f}", min_width=30
+    )
+    for key, value in result["settings"].items():
+        table.add_row(Text(key), Text(str(value)))
+    Console().print(table)
+    logger.info("Saved in %s. Run the winner with --config_files=%s/best.yaml", *[result["output"]] * 2)
+
+
+def compare(**options: Any) -> None:
+    result = recbole_hyper.compare(**options)
+    metrics, failed = result["headline_metrics"], result["failed"]
+    table = Table("model", *metrics, "seconds", title="test, mean ± standard deviation over the seeds")
+    for label, row in result["results"].iterrows():
+        cells = [
+            f"{row[metric]:.4f} ± {row[f'{metric} std']:.4f}".removesuffix(" ± nan") for metric in metrics
+        ]
+        table.add_row(Text(label), *cells, f"{row['train seconds']:.1f}")
+    Console().print(table)
+    logger.info("Saved in %s. Open report.html there.", result["output"])
+    if failed:
+        raise UserError("These failed, and are left out: " + "; ".join(map(": ".join, failed.items())))
+
+
+def report(path: str) -> None:
+    print(recbole_hyper.report(path))

@@ -37,9 +37,9 @@ class Corpus:
         return [log for log in (self.target, self.valid, self.test) if log is not None]
 
 
-def load_corpus(settings: RunSettings, *, needs_source: bool) -> Corpus:
-    """Read and clean the data that `settings` name, or the demo data if they name none."""
-    source_domain, target_domain = _domains(settings, needs_source)
+def load_corpus(settings: RunSettings, *, with_test: bool = True) -> Corpus:
+    """Read and clean the data that `settings` name. Without `with_test`, `test_data` stays unopened."""
+    source_domain, target_domain = settings.source_domain, settings.target_domain
     arguments = settings.eval_args
     is_given = settings.valid_data is not None and settings.test_data is not None
     with_time = True if arguments.split.TS else {"TO": True, "RO": False, "auto": None}[arguments.order]
@@ -47,9 +47,13 @@ def load_corpus(settings: RunSettings, *, needs_source: bool) -> Corpus:
     if settings.valid_data is not None:
         valid = read_log(settings.valid_data, target_domain)
     if settings.test_data is not None:
-        test = read_log(settings.test_data, target_domain)
+        test = (
+            read_log(settings.test_data, target_domain)
+            if with_test
+            else target.subset(np.zeros(len(target), bool))
+        )
     candidates = None
-    if settings.test_negatives is not None:
+    if settings.test_negatives is not None and (with_test or settings.test_data is None):
         candidates = read_candidates(settings.test_negatives, target, test)
     item_links = read_links(settings.item_link_file_path, "item", source_domain, target_domain)
     corpus = Corpus(target, valid, test, None, item_links, candidates)
@@ -61,29 +65,18 @@ def load_corpus(settings: RunSettings, *, needs_source: bool) -> Corpus:
             source = _link_users(source, links, corpus.target_logs)
         corpus = replace(corpus, source=_without_leaks(source, corpus, settings.remove_twins))
     for label, log in (("Source", corpus.source), ("Target", target), ("Validation", valid), ("Test", test)):
-        if log is not None:
+        if log:
             logger.info("%s: %s", label, log.account())
     return corpus
 
 
-def _domains(settings: RunSettings, needs_source: bool) -> tuple[DomainSettings, DomainSettings]:
-    source, target = settings.source_domain, settings.target_domain
-    if target.is_named:
-        return source, target
-    if not needs_source:
-        logger.info("No data was named, so this is the demo: ml-100k.")
-        return source, target.model_copy(update={"dataset": "ml-100k"})
-    logger.info(
-        "No data was named, so this is the demo: ml-100k, with dramas as the target of all other films."
-    )
-    others, dramas = public.demo_pair()
-    return source.model_copy(update={"data": others}), target.model_copy(update={"data": dramas})
-
-
 def _read_domain(domain: DomainSettings, *, with_time: bool | None) -> tuple[Log, Log | None, Log | None]:
     if domain.benchmark_filename is None:
-        source = public.locate(domain.dataset, domain.data_path) if domain.dataset else domain.data
-        return read_log(source, domain, with_time=with_time).within_counts(domain), None, None
+        source = public.rows_of(domain.dataset, domain.data_path) if domain.dataset else domain.data
+        log = read_log(source, domain, with_time=with_time)
+        if domain.dataset in public.DEMO_PAIR:
+            log = replace(log, origin=domain.dataset)
+        return log.within_counts(domain), None, None
     if not domain.dataset or len(domain.benchmark_filename) != 3:
         raise UserError("benchmark_filename needs a dataset and three names, as in [train, valid, test].")
     if any(getattr(domain, name) is not None for name in _FILTERS):

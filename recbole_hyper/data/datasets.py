@@ -12,12 +12,15 @@ from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
 from scipy import sparse
 
-from recbole_hyper.data.prepared import TrainingData
+from recbole_hyper.data.numbered import TrainingData
 from recbole_hyper.integration.cross_domain import needs_two_domains
 
 
 class DomainDataset(Dataset):
     """One domain's rows. `user_ids` and `item_ids` map its numbers, from the padding's 0 on, to names."""
+
+    # For models that take one domain or two: the source's rows, as all users × all items.
+    source_rows: sparse.csr_matrix | None = None
 
     def __init__(
         self,
@@ -111,7 +114,9 @@ def dataset_for(config: Any, data: TrainingData) -> DomainDataset | CrossDomainD
         return DomainDataset(
             config, data.source.maximum(_resized(data.target, data.source.shape)), users, items
         )
-    return DomainDataset(config, data.target, data.users.target_ids, data.items.target_ids)
+    dataset = DomainDataset(config, data.target, data.users.target_ids, data.items.target_ids)
+    dataset.source_rows = data.source
+    return dataset
 
 
 def _resized(matrix: sparse.csr_matrix, shape: tuple[int, int]) -> sparse.csr_matrix:

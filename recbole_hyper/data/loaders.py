@@ -15,8 +15,9 @@ from recbole.utils import InputType, ModelType
 from torch import Tensor
 
 from recbole_hyper.data.datasets import CrossDomainDataset, DomainDataset
-from recbole_hyper.data.prepared import HeldOut
+from recbole_hyper.data.held_out import HeldOut
 from recbole_hyper.data.sampler import NegativeSampler, item_weights
+from recbole_hyper.errors import UserError
 from recbole_hyper.layers.ranking import users_per_batch
 from recbole_hyper.layers.sparse import SparseMatrix
 
@@ -136,9 +137,9 @@ class HeldOutLoader(FullSortEvalDataLoader):
         self.users = torch.from_numpy(held_out.users).to(config["device"])
         self.positives = SparseMatrix.from_scipy(held_out.positives, config["device"])
         self.known = SparseMatrix.from_scipy(held_out.known, config["device"])
-        candidates = held_out.candidates
-        self.candidates = (
-            None if candidates is None else SparseMatrix.from_scipy(candidates, config["device"])
+        self.candidates, self.source_histories = (
+            None if each is None else SparseMatrix.from_scipy(each, config["device"])
+            for each in (held_out.candidates, held_out.source_histories)
         )
         self.user_batches = self.users.split(users_per_batch(dataset.item_num)) if len(self.users) else ()
 
@@ -146,6 +147,8 @@ class HeldOutLoader(FullSortEvalDataLoader):
         return len(self.user_batches)
 
     def __iter__(self) -> Iterator[tuple[Interaction, Any, Tensor, Tensor]]:
+        if self.held_out.users_are_new:
+            raise UserError("A stock trainer cannot score users who are absent from training. Use `run`.")
         for users in self.user_batches:
             known, positives = self.known[users], self.positives[users]
             hidden = (
@@ -169,7 +172,8 @@ def train_loader(config: Any, dataset: DomainDataset | CrossDomainDataset) -> Tr
 
 def needs_negatives(config: Any) -> bool:
     """Whether the model would fail, or learn from positives alone, without sampled negatives."""
-    return config["MODEL_TYPE"] != ModelType.TRADITIONAL and not _trains_on_users(config)
+    is_solved = config["MODEL_TYPE"] == ModelType.TRADITIONAL or hasattr(config.model_class, "solves_at_once")
+    return not is_solved and not _trains_on_users(config)
 
 
 def _trains_on_users(config: Any) -> bool:

@@ -13,6 +13,7 @@ from recbole_hyper.files import replacing
 from recbole_hyper.log import logger
 
 MIRROR_VARIABLE = "RECBOLE_HYPER_MIRROR"
+DEMO_PAIR = ("ml-100k-other", "ml-100k-drama")
 
 _DOUBAN = "https://raw.githubusercontent.com/fengzhu1/GA-DTCDR/11a1dc6fda5148c8b1ce412ed4e2f0c4f124e2d0/Data"
 _MOVIELENS = "https://files.grouplens.org/datasets/movielens"
@@ -76,13 +77,15 @@ def locate(name: str, data_path: Path) -> Path:
     )
 
 
-def demo_pair() -> tuple[pd.DataFrame, pd.DataFrame]:
-    """ml-100k, cut into a source of all other films and a target of dramas."""
+def rows_of(name: str, data_path: Path) -> Path | pd.DataFrame:
+    """The data set with this name. The demo pair is ml-100k, cut by genre."""
+    if name not in DEMO_PAIR:
+        return locate(name, data_path)
     path = locate("ml-100k", Path(os.devnull))
     ratings = pd.read_csv(path, sep="\t")
     films = pd.read_csv(path.with_suffix(".item"), sep="\t", index_col=0)
     is_drama = ratings["item_id:token"].map(films["class:token_seq"].str.contains("Drama"))
-    return ratings[~is_drama], ratings[is_drama]
+    return ratings[is_drama == (name == DEMO_PAIR[1])]
 
 
 def _download(name: str, folder: Path) -> Path:

@@ -3,13 +3,19 @@
 import numpy as np
 import torch
 
+from recbole_hyper.errors import UserError
 from recbole_hyper.settings.run import EvalArgs, Ratios
 
-TRAIN, VALID, TEST = 0, 1, 2
+# SHOWN rows belong to users who are absent from training, and are those users' input at evaluation.
+TRAIN, VALID, TEST, SHOWN = 0, 1, 2, 3
+
+_HIDDEN_SHARE_OF_A_NEW_USER = 0.2
 
 
-def assign_parts(users: np.ndarray, times: np.ndarray | None, arguments: EvalArgs, seed: int) -> np.ndarray:
-    """`TRAIN`, `VALID` or `TEST` for each row."""
+def assign_parts(
+    users: np.ndarray, times: np.ndarray | None, is_shared: np.ndarray, arguments: EvalArgs, seed: int
+) -> np.ndarray:
+    """The part that each row goes to. `is_shared` says of each user whether the source has them too."""
     split = arguments.split
     if times is not None and arguments.order != "RO":
         order = times.argsort(kind="stable")
@@ -18,12 +24,34 @@ def assign_parts(users: np.ndarray, times: np.ndarray | None, arguments: EvalArg
     if split.TS:
         assert times is not None
         return _at_one_time(users, times, split.TS)
+    if split.cold_start:
+        return _hold_out_users(
+            is_shared & (np.bincount(users, minlength=len(is_shared)) > 0), split.cold_start, seed
+        )[users]
+    if split.strong:
+        sizes = np.bincount(users)
+        parts = _hold_out_users(sizes > 1, split.strong, seed)[users]
+        is_hidden = (
+            _rows_to_go(users, order) < np.maximum(1, np.floor(sizes * _HIDDEN_SHARE_OF_A_NEW_USER))[users]
+        )
+        return np.where((parts == TRAIN) | is_hidden, parts, SHOWN)
     grouped = split.LS or arguments.group_by == "user"
     groups = users if grouped else np.zeros_like(users)
     sizes = np.bincount(groups)
     n_valid, n_test = _by_ratio(sizes, split.RS) if split.RS else _leave_one_out(sizes, str(split.LS))
     to_go = _rows_to_go(groups, order)
     return (to_go < (n_valid + n_test)[groups]).astype(np.int8) + (to_go < n_test[groups])
+
+
+def _hold_out_users(is_eligible: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Each user's part. Half of the held-out users go to validation, and half to test."""
+    eligible = np.random.default_rng(seed).permutation(np.flatnonzero(is_eligible))
+    count = max(1, round(len(eligible) * share / 2))
+    if 2 * count >= len(eligible):
+        raise UserError(f"This protocol holds out whole users, and {len(eligible)} that qualify are too few.")
+    parts = np.full(len(is_eligible), TRAIN, dtype=np.int8)
+    parts[eligible[:count]], parts[eligible[count : 2 * count]] = VALID, TEST
+    return parts
 
 
 def _rows_to_go(groups: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -1,24 +1,27 @@
 """Turn config files and keywords into a checked `Config`, before any data is read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from recbole_hyper.data.loaders import needs_negatives
+from recbole_hyper.data.public import DEMO_PAIR
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.integration import stock_settings
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.cross_domain import needs_two_domains
 from recbole_hyper.log import logger
 from recbole_hyper.models import catalogue
+from recbole_hyper.models.base import Audience
 from recbole_hyper.settings.base import unknown_key
 from recbole_hyper.settings.domain import DomainSettings
-from recbole_hyper.settings.layering import DOMAINS, PROTOCOLS, combine, read_yaml
+from recbole_hyper.settings.layering import DATA_KEYS, DOMAINS, PROTOCOLS, combine, read_yaml
 from recbole_hyper.settings.run import RunSettings
 
 ConfigFiles = str | Path | Iterable[str | Path] | None
 
-# Keys that are settings of a command or shorthands, and so are worth suggesting too.
+COMMAND_KEYS = ("models", "variants", "seeds", "trials", "search_space", "baselines", "reference")
+# Keys that are flags of a command or shorthands, and so are worth suggesting too.
 _OTHER_KEYS = [
     "config_files",
     "output",
@@ -30,36 +33,69 @@ _OTHER_KEYS = [
 ]
 
 
-def configure(model: str | None = None, config_files: ConfigFiles = None, **settings: Any) -> Config:
+def configure(model: str | type | None = None, config_files: ConfigFiles = None, **settings: Any) -> Config:
     """A RecBole config from defaults, then `config_files` in order, then keywords."""
     return resolve(layers_of(model, config_files, settings))
 
 
 def layers_of(
-    model: str | None, config_files: ConfigFiles, settings: Mapping[str, Any]
+    model: str | type | None, config_files: ConfigFiles, settings: Mapping[str, Any]
 ) -> list[Mapping[str, Any]]:
     if isinstance(config_files, str | Path):
         config_files = [config_files]
     files = [each for entry in config_files or [] for each in _paths_in(entry)]
-    name = getattr(model, "__name__", model)
-    return [*map(read_yaml, files), {**settings, **({} if name is None else {"model": name})}]
+    return [*map(read_yaml, files), {**settings, **({} if model is None else {"model": model})}]
 
 
-def resolve(layers: list[Mapping[str, Any]]) -> Config:
+def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
     values = combine(layers)
-    model_class = catalogue.find_model(str(values.get("model", RunSettings.model_fields["model"].default)))
+    model = values.get("model", RunSettings.model_fields["model"].default)
+    model_class = catalogue.find_model(model if isinstance(model, type) else str(model))
     defaults = dict(catalogue.training_defaults(model_class))
     if values.get("test_negatives") is not None:
         defaults["eval_args"] = PROTOCOLS["leave_one_out"]
-    values = combine([defaults, values, {"model": model_class.__name__}])
+    values = combine([defaults, values, {"model": catalogue.name_of(model_class)}])
+    values = with_demo_data(values, two_domains=needs_source(model_class, values))
+    for key in COMMAND_KEYS:  # so that one file can serve `run`, `tune` and `compare`
+        values.pop(key, None)
 
     own_settings = catalogue.settings_class(model_class)
-    own_values = {key: values.pop(key) for key in own_settings.model_fields if key in values}
-    _set_aside_foreign_keys(values, [*own_settings.model_fields, *_OTHER_KEYS, *RunSettings.paths()])
-    settings = RunSettings.checked(values)
-    config = Config(model_class, settings, own_settings.checked(own_values))
+    own_keys = [key for key in own_settings.model_fields if key in values]
+    if own_settings.model_config["extra"] == "allow":
+        own_keys += (
+            undeclared := [key for key in values if key not in (*RunSettings.model_fields, *own_keys)]
+        )
+        if undeclared:
+            logger.info("These settings go to %s unchecked: %s.", model_class.__name__, ", ".join(undeclared))
+    own_values = {key: values.pop(key) for key in own_keys}
+    _set_aside_foreign_keys(
+        values, [*own_settings.model_fields, *_OTHER_KEYS, *COMMAND_KEYS, *RunSettings.paths()]
+    )
+    config = Config(model_class, RunSettings.checked(values), own_settings.checked(own_values))
     _check_fit(config)
     return config
+
+
+def with_demo_data(values: dict[str, Any], *, two_domains: bool) -> dict[str, Any]:
+    """Name the demo data, if no data is named."""
+    locators = [values[domain].get(key) for domain in DOMAINS for key in ("dataset", "data")]
+    if any(
+        each is not None
+        for each in [*locators, *map(values.get, ("valid_data", "test_data", "test_negatives"))]
+    ):
+        return values
+    logger.info(
+        "No data was named, so this is the demo: ml-100k%s.", ", cut by genre into two domains" * two_domains
+    )
+    demo = (
+        {"source_dataset": DEMO_PAIR[0], "dataset": DEMO_PAIR[1]} if two_domains else {"dataset": "ml-100k"}
+    )
+    return combine([values, demo])
+
+
+def needs_source(model_class: type, values: dict[str, Any]) -> bool:
+    merges = str(values.get("merge_domains")).lower() == "true"
+    return needs_two_domains(model_class) or merges or "cold_start" in str(values.get("eval_args"))
 
 
 def as_values(config: Config) -> dict[str, Any]:
@@ -69,6 +105,13 @@ def as_values(config: Config) -> dict[str, Any]:
         values[domain] = {key: value for key, value in values[domain].items() if value is not None}
     values["eval_args"]["split"] = config["eval_args"]["split"]
     return values
+
+
+def learning_values(config: Config) -> dict[str, Any]:
+    """The settings that decide what a model learns from given data."""
+    aside = {*DATA_KEYS, "show_progress", "checkpoint_dir", "use_gpu", "gpu_id", "metrics", "topk", "refit"}
+    values = {key: value for key, value in as_values(config).items() if key not in aside}
+    return values | {"valid_metric": config.settings.chosen_by}
 
 
 def _paths_in(entry: str | Path) -> list[str | Path]:
@@ -110,7 +153,7 @@ def _set_aside_foreign_keys(values: dict[str, Any], known_paths: list[str]) -> N
 def _check_fit(config: Config) -> None:
     model_class, settings = config.model_class, config.settings
     name = model_class.__name__
-    lacks_source = settings.target_domain.is_named and not settings.source_domain.is_named
+    lacks_source = not settings.source_domain.is_named
     if lacks_source and (needs_two_domains(model_class) or settings.merge_domains):
         raise UserError(
             f"{name if needs_two_domains(model_class) else 'merge_domains'} needs a source domain too. Give "
@@ -126,3 +169,12 @@ def _check_fit(config: Config) -> None:
         raise UserError(
             f"Dynamic sampling needs scores in both domains, which {name} does not give. Switch it off."
         )
+    split = settings.eval_args.split
+    needed = Audience.HISTORY if split.strong else Audience.SOURCE if split.cold_start else None
+    if needed and needed not in catalogue.audiences(model_class):
+        able = [each for each, model in catalogue.MODELS.items() if needed in model.serves]
+        raise UserError(
+            f"This protocol tests {needed.value}, whom {name} cannot serve. These can: {', '.join(able)}."
+        )
+    if split.cold_start and lacks_source:
+        raise UserError("The cold_start protocol needs a source domain. Give --source_data=FILE.")

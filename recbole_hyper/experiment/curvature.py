@@ -9,6 +9,7 @@ from recbole_hyper.experiment.configure import ConfigFiles, layers_of, resolve
 from recbole_hyper.experiment.pipeline import read_corpus, split_corpus
 from recbole_hyper.geometry.curvature import estimate_curvature
 from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.layering import combine
 
 
 class _Sampling(Strict):
@@ -25,12 +26,15 @@ def curvature(
     rank: int = 100,
     **settings: Any,
 ) -> dict[str, Any]:
-    """δ and c of the training rows that a run with these settings would have, with their spread.
+    """δ and c of a data set, with their spread over the trials. A source's figures are under `source`.
 
-    A source domain's figures, if there is one, are under `source`.
+    If the settings name a split, only its training rows are measured, as `curvature: auto` does.
     """
     sampling = _Sampling.checked({"trials": trials, "sample_size": sample_size, "rank": rank}).model_dump()
-    config = resolve([{"model": "HAE"}, *layers_of(None, config_files, settings)])
+    layers = layers_of(None, config_files, settings)
+    names_a_split = any(combine(layers).get(key) is not None for key in ("eval_args", "test_negatives"))
+    no_split = {} if names_a_split else {"eval_args": {"split": {"RS": [1, 0, 0]}}}
+    config = resolve([{"model": "Pop"}, *layers, no_split])
     data = split_corpus(config, read_corpus(config)).training
     result = asdict(estimate_curvature(data.target, seed=config["seed"], **sampling))
     if data.source is not None:

@@ -17,11 +17,16 @@ def rank(model: Any, loader: HeldOutLoader, k: int) -> Ranking:
     n_items = loader.known.width
     lists = []
     for users in loader.user_batches:
-        if loader.candidates is None:
-            lists.append(top_unseen(score_items(model, users, n_items), loader.known[users], k)[1])
+        known = loader.known[users]
+        candidates = None if loader.candidates is None else loader.candidates[users]
+        if loader.held_out.users_are_new:
+            source = None if loader.source_histories is None else loader.source_histories[users]
+            scores = model.history_scores(known, source)
         else:
-            candidates = loader.candidates[users]
-            lists.append(top_candidates(score_items(model, users, n_items, candidates), candidates, k)[1])
+            scores = score_items(model, users, n_items, candidates)
+        lists.append(
+            (top_unseen(scores, known, k) if candidates is None else top_candidates(scores, candidates, k))[1]
+        )
     items = torch.cat([torch.nn.functional.pad(each, (0, k - each.shape[1])) for each in lists])
     hits = loader.positives.contains(loader.users[:, None], items)
     users = loader.held_out.users

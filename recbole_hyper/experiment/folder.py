@@ -38,19 +38,20 @@ def write_yaml(path: Path, values: Mapping[str, Any]) -> None:
     write_text(path, yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True))
 
 
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, table.to_csv(index=False, lineterminator="\n"))
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         if path.exists() and not path.is_dir():
             raise UserError(f"{path} is a file, but output names a folder.")
 
-    def require_unused(self) -> None:
-        names = (RESULT_FILE, MODEL_FILE, CHECKPOINT_FILE, CONFIG_FILE, PER_USER_FILE)
+    def require_unused(self, advice: str, also: tuple[str, ...] = ()) -> None:
+        names = (RESULT_FILE, MODEL_FILE, CHECKPOINT_FILE, CONFIG_FILE, PER_USER_FILE, *also)
         if found := next((name for name in names if (self.path / name).exists()), None):
-            raise UserError(
-                f"{self.path} already holds {found}. Choose another output, "
-                "continue that run with --resume, or replace it with --overwrite."
-            )
+            raise UserError(f"{self.path} already holds {found}. {advice}")
 
     def settings_to_resume(self) -> dict[str, Any]:
         """The settings of the run in this folder. Empty if none has begun."""
@@ -78,7 +79,7 @@ class RunFolder:
 
     def finish(self, settings: dict[str, Any], result: dict[str, Any], per_user: pd.DataFrame) -> None:
         write_yaml(self.path / CONFIG_FILE, settings)
-        write_text(self.path / PER_USER_FILE, per_user.to_csv(index=False, lineterminator="\n"))
+        write_csv(self.path / PER_USER_FILE, per_user)
         write_text(self.path / RESULT_FILE, json.dumps(result, indent=2) + "\n")
         self._remove_refit_checkpoints()
 

@@ -5,13 +5,11 @@ from recbole_hyper.data.datasets import CrossDomainDataset, DomainDataset, datas
 from recbole_hyper.data.loaders import HeldOutLoader, TrainLoader, train_loader
 from recbole_hyper.data.prepared import PreparedData, prepare
 from recbole_hyper.integration.config import Config
-from recbole_hyper.integration.cross_domain import needs_two_domains
 from recbole_hyper.log import logger
 
 
 def read_corpus(config: Config) -> Corpus:
-    needs_source = needs_two_domains(config.model_class) or config.settings.merge_domains
-    return load_corpus(config.settings, needs_source=needs_source)
+    return load_corpus(config.settings)
 
 
 def split_corpus(config: Config, corpus: Corpus) -> PreparedData:

@@ -4,23 +4,20 @@ import time
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from recbole_hyper.data.corpus import Corpus
 from recbole_hyper.data.datasets import dataset_for
-from recbole_hyper.data.loaders import HeldOutLoader, train_loader
-from recbole_hyper.data.prepared import PreparedData, all_rows
+from recbole_hyper.data.loaders import train_loader
+from recbole_hyper.data.numbered import all_rows
+from recbole_hyper.data.prepared import PreparedData
 from recbole_hyper.errors import UserError
 from recbole_hyper.experiment.configure import ConfigFiles, as_values, layers_of, resolve
-from recbole_hyper.experiment.evaluation import evaluate
 from recbole_hyper.experiment.folder import RunFolder, new_folder
 from recbole_hyper.experiment.pipeline import loaders_for, read_corpus, split_corpus
+from recbole_hyper.experiment.summary import summarise
 from recbole_hyper.experiment.training import Record, Training, planned_phases
 from recbole_hyper.integration.config import Config
-from recbole_hyper.integration.metrics import Ranking, per_user_metric
 from recbole_hyper.log import logger
-from recbole_hyper.models.base import VectorModel
-from recbole_hyper.randomness import seeded
+from recbole_hyper.memory import PeakMemory
 from recbole_hyper.serving.model_file import MODEL_FILE, save_model
 
 
@@ -42,65 +39,47 @@ def run(
         layers.insert(0, folder.settings_to_resume())
     config = resolve(layers)
     if folder and not (resume or overwrite):
-        folder.require_unused()
+        folder.require_unused(
+            "Choose another output, continue with --resume, or replace it with --overwrite."
+        )
 
     started = time.perf_counter()
     corpus = read_corpus(config)
     data = split_corpus(config, corpus)
-    train, valid, test = loaders_for(config, data)
-    load_seconds = time.perf_counter() - started
+    return run_on(config, corpus, data, folder, resume=resume, load_seconds=time.perf_counter() - started)
 
-    training = Training(config, train, valid)
-    folder = folder or RunFolder(new_folder(config.settings.checkpoint_dir, config.settings.model))
-    checkpoint = folder.begin(as_values(config), data.fingerprint(), resume=resume)
-    try:
-        record = training.fit(planned_phases(config), checkpoint)
-        result, per_user = summarise(training, data, valid, test)
-        result["seconds"]["load"] = load_seconds
-        if config.settings.refit:
-            result["refit"] = _refit(config, corpus, record, folder)
-        else:
-            save_model(folder.path / MODEL_FILE, config, training.model, data.training, data.test.known)
-    except KeyboardInterrupt:
-        logger.warning("Interrupted. Continue with: recbole-hyper --resume --output=%s", folder.path)
-        raise
+
+def run_on(
+    config: Config,
+    corpus: Corpus,
+    data: PreparedData,
+    folder: RunFolder | None,
+    *,
+    resume: bool,
+    load_seconds: float,
+) -> dict[str, Any]:
+    """`run`, from the point where the data is split."""
+    with PeakMemory() as memory:
+        started = time.perf_counter()
+        train, valid, test = loaders_for(config, data)
+        load_seconds += time.perf_counter() - started
+        training = Training(config, train, valid)
+        folder = folder or RunFolder(new_folder(config.settings.checkpoint_dir, config["model"]))
+        checkpoint = folder.begin(as_values(config), data.fingerprint(), resume=resume)
+        try:
+            record = training.fit(planned_phases(config), checkpoint)
+            result, per_user = summarise(training, data, valid, test, load_seconds)
+            result["memory_mb"] = memory.megabytes
+            if config.settings.refit:
+                result["refit"] = _refit(config, corpus, record, folder)
+            else:
+                known = data.training.target if data.test.users_are_new else data.test.known
+                save_model(folder.path / MODEL_FILE, config, training.model, data.training, known)
+        except KeyboardInterrupt:
+            logger.warning("Interrupted. Continue with: recbole-hyper --resume --output=%s", folder.path)
+            raise
     folder.finish(as_values(config), result, per_user)
     return result | {"output": str(folder.path)}
-
-
-def summarise(
-    training: Training, data: PreparedData, valid: HeldOutLoader, test: HeldOutLoader
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """Evaluate a finished training. Returns result.json's contents, and each user's test metrics."""
-    config, model, record = training.config, training.model, training.record
-    started = time.perf_counter()
-    with seeded(config.settings.seed):
-        valid_metrics, _ = evaluate(config, model, valid, config["metrics"]) if valid else ({}, None)
-        test_metrics, ranking = evaluate(config, model, test, config["metrics"]) if test else ({}, None)
-    evaluate_seconds = record.evaluate_seconds + time.perf_counter() - started
-    result = {
-        "model": config.settings.model,
-        "seed": config.settings.seed,
-        "best_epoch": record.best_epoch,
-        "epochs": len(record.history),
-        "steps": record.steps,
-        "data": data.summary(),
-        "valid": valid_metrics,
-        "test": test_metrics,
-        "seconds": {"load": 0.0, "train": record.train_seconds, "evaluate": evaluate_seconds},
-        "curvature": model.curvatures() if isinstance(model, VectorModel) else {},
-        "history": record.history,
-    }
-    return result, _per_user(config, data, ranking)
-
-
-def _per_user(config: Config, data: PreparedData, ranking: Ranking | None) -> pd.DataFrame:
-    columns = {"user": data.training.users.names[data.test.users]}
-    if ranking:
-        for name in config["metrics"]:
-            columns |= per_user_metric(config, name, ranking)
-    table = pd.DataFrame({"model": config.settings.model, "seed": config.settings.seed, **columns})
-    return table.sort_values("user")
 
 
 def _refit(config: Config, corpus: Corpus, record: Record, folder: RunFolder) -> dict[str, int]:

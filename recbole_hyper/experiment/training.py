@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from recbole.utils import ModelType
 from torch import Tensor
 
 from recbole_hyper.data.loaders import CrossDomainLoader, HeldOutLoader, InteractionLoader, TrainLoader
@@ -17,8 +16,8 @@ from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.cross_domain import needs_two_domains
 from recbole_hyper.integration.trainer import silent_trainer
 from recbole_hyper.log import logger
-from recbole_hyper.models.base import VectorModel
-from recbole_hyper.models.catalogue import build_model
+from recbole_hyper.models.base import Model
+from recbole_hyper.models.catalogue import build_model, solves_at_once
 from recbole_hyper.randomness import deterministic, seeded
 
 Phases = list[tuple[str, int]]
@@ -49,10 +48,11 @@ class Record:
 
 def planned_phases(config: Config) -> Phases:
     phases = config.settings.phases
+    if solves_at_once(config.model_class):
+        return [("TARGET", 1)]
     if needs_two_domains(config.model_class):
         return phases
-    solved_at_once = config["MODEL_TYPE"] == ModelType.TRADITIONAL
-    return [("TARGET", 1 if solved_at_once else max(count for _, count in phases))]
+    return [("TARGET", max(count for _, count in phases))]
 
 
 class Training:
@@ -69,8 +69,8 @@ class Training:
         self.after_validation = after_validation
         started = time.perf_counter()
         self.model = build_model(config, train.dataset)
-        # Models such as EASE do all their learning in the constructor.
-        is_solved = config["MODEL_TYPE"] == ModelType.TRADITIONAL
+        # RecBole's EASE and its kin do all their learning in the constructor.
+        is_solved = solves_at_once(self.model)
         self.record = Record(train_seconds=time.perf_counter() - started if is_solved else 0.0)
         self._trainer = silent_trainer(config, self.model)
         self._best_weights: dict[str, Tensor] | None = None
@@ -91,6 +91,8 @@ class Training:
                 if number == len(self.record.phases):
                     self.record.phases.append(PhaseRecord())
                 self._run_phase(*phases[number], checkpoint, display)
+        if isinstance(self.train, CrossDomainLoader) and not isinstance(self.model, Model):
+            self.model.set_phase("OVERLAP")  # as RecBole-CDR's trainer leaves its models
         return self.record
 
     def _run_phase(self, name: str, limit: int, checkpoint: Checkpoint | None, display: EpochDisplay) -> None:
@@ -133,7 +135,7 @@ class Training:
             loss = self._trainer.run_epoch(self.train, epoch)
         record.train_seconds += time.perf_counter() - started
         entry: dict[str, Any] = {"epoch": epoch + 1, "loss": loss, "seconds": record.train_seconds}
-        if isinstance(self.model, VectorModel) and (curvatures := self.model.curvatures()):
+        if isinstance(self.model, Model) and (curvatures := self.model.curvatures()):
             entry["curvature"] = curvatures
         record.history.append(entry)
         return entry

@@ -15,6 +15,7 @@ MAX_CURVATURE = 10.0
 _BALL_DELTA = 0.144
 # With fewer entries an item than this, a sample shows isolated points instead of the data's shape.
 _MIN_ENTRIES_PER_ITEM = 4
+_PAIRS_IN_FULL = 16
 
 
 class LearnableCurvature(nn.Module):
@@ -55,12 +56,18 @@ def gromov_delta(distances: Tensor) -> float:
     This is the largest entry of (G ⊗ G) − G, for the Gromov products G and the max-min product ⊗.
     """
     products = (distances[0, :, None] + distances[0] - distances) / 2
-    # Through a pivot k, the pair (i, j) yields at most G[k, i] − min G[i, :] and, by the triangle
+    # The pairs with the smallest products are tried in full. That gives a good first value, and a floor
+    # under every other product in each row.
+    lowest, partners = products.topk(min(_PAIRS_IN_FULL, len(products)), largest=False)
+    delta = max(
+        float((torch.minimum(products, products.index_select(0, others)).amax(1) - own).max())
+        for own, others in zip(lowest.T, partners.T, strict=True)
+    )
+    # Through a pivot k, any other pair (i, j) yields at most G[k, i] − floor[i] and, by the triangle
     # inequality, at most G[k, k] − G[k, i]. Rows that cannot beat the best value so far are left out,
     # which keeps the result exact and skips nearly all the work.
-    headroom = torch.minimum(products - products.amin(0), products.diagonal()[:, None] - products)
-    bounds, pivots = headroom.amax(1).sort(descending=True)
-    delta = 0.0
+    headroom = torch.minimum(products - lowest[:, -1], products.diagonal()[:, None] - products)
+    bounds, pivots = headroom.topk(min(2, len(products))).values[:, -1].sort(descending=True)
     for bound, pivot in zip(bounds.tolist(), pivots.tolist(), strict=True):
         if bound <= delta:
             break

@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import Any
 
 import recbole.data.utils
@@ -19,13 +20,21 @@ def register_models(models: Iterable[type]) -> None:
     for model in models:
         name = model.__name__
         # Both libraries import `<package>.<lower-case name>`, and Python consults sys.modules first.
-        if needs_two_domains(model):
-            package = "recbole_cdr.model.cross_domain_recommender"
-        else:
-            package = "recbole.model.general_recommender"
-            setattr(recbole.trainer, f"{name}Trainer", RiemannianTrainer)
+        two = needs_two_domains(model)
+        package = "recbole_cdr.model.cross_domain_recommender" if two else "recbole.model.general_recommender"
+        if _is_taken(f"{package}.{name.lower()}"):
+            continue
         sys.modules[f"{package}.{name.lower()}"] = sys.modules[model.__module__]
+        if not two and not getattr(model, "solves_at_once", False):
+            setattr(recbole.trainer, f"{name}Trainer", RiemannianTrainer)
     _install_hooks()
+
+
+def _is_taken(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:  # RecBole-CDR's wheel has no package of models
+        return False
 
 
 @functools.cache

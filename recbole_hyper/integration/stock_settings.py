@@ -1,14 +1,16 @@
 """The settings that RecBole and RecBole-CDR declare, read from the installed packages."""
 
 import functools
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import recbole
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, create_model
+from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveInt, create_model, model_validator
 
+from recbole_hyper.integration.cross_domain import needs_two_domains
 from recbole_hyper.settings.base import Strict
-from recbole_hyper.settings.layering import parse_yaml
+from recbole_hyper.settings.layering import parse_value, parse_yaml
 from recbole_hyper.settings.run import RunSettings
 
 _PROPERTIES = Path(recbole.__file__).parent / "properties"
@@ -43,22 +45,42 @@ def model_keys() -> set[str]:
     return _CDR_MODEL_KEYS.union(*map(_read, _PROPERTIES.glob("model/*.yaml")))
 
 
-def training_defaults(model: str) -> dict[str, Any]:
-    """The run settings that one of RecBole's models asks for."""
-    declared = _read(_PROPERTIES / f"model/{model}.yaml")
-    return {key: value for key, value in declared.items() if key in RunSettings.model_fields}
+def training_defaults(model: type) -> dict[str, Any]:
+    """The run settings that a model's file in RecBole or RecBole-CDR asks for."""
+    return {key: value for key, value in _declared(model).items() if key in RunSettings.model_fields}
+
+
+class _Open(Strict):
+    """For a user's model, which may read keys that nothing declares."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="after")
+    def _read_extra_values(self) -> "_Open":
+        # No type says what the text of a flag means, so YAML's reading stands.
+        extra = self.model_extra or {}
+        extra |= {key: parse_value(value) for key, value in extra.items() if isinstance(value, str)}
+        return self
 
 
 @functools.cache
-def settings_class(model: str) -> type[Strict]:
-    """Typed settings for one of RecBole's models, with types that follow its defaults."""
-    declared = {"require_pow": False} | _read(_PROPERTIES / f"model/{model}.yaml")
+def settings_class(model: type, *, allow_extra: bool) -> type[Strict]:
+    """Typed settings for a model that is not ours, with types that follow its declared defaults."""
     fields: dict[str, Any] = {
         key: (_type_like(key, default), default)
-        for key, default in declared.items()
+        for key, default in ({"require_pow": False} | _declared(model)).items()
         if key not in RunSettings.model_fields
     }
-    return create_model(f"{model}Settings", __base__=Strict, **fields)
+    return create_model(f"{model.__name__}Settings", __base__=_Open if allow_extra else Strict, **fields)
+
+
+def _declared(model: type) -> dict[str, Any]:
+    """The defaults in the files named after the model and after the classes that it derives from."""
+    folder = _PROPERTIES
+    if needs_two_domains(model) and (package := find_spec("recbole_cdr")) and package.origin:
+        folder = Path(package.origin).parent / "properties"
+    files = [folder / f"model/{each.__name__}.yaml" for each in reversed(model.__mro__)]
+    return {key: value for file in files for key, value in _read(file).items()}
 
 
 def _type_like(key: str, default: Any) -> Any:

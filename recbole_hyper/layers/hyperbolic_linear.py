@@ -1,5 +1,7 @@
 """Linear layers on the Poincaré ball: x ↦ (W ⊗ x) ⊕ b."""
 
+from typing import Any
+
 import geoopt
 import torch
 from torch import Tensor, nn
@@ -7,6 +9,47 @@ from torch import Tensor, nn
 from recbole_hyper.geometry import poincare
 from recbole_hyper.geometry.numerics import TINY, dot, norm
 from recbole_hyper.layers.sparse import SparseMatrix
+
+
+class Decoding:
+    """A layer's output is `queries(codes) @ keys.T`. An item's key is its row of W, and then its bias."""
+
+    def __init__(self, keys: Tensor) -> None:
+        self.keys = keys
+
+    def queries(self, codes: Tensor) -> Tensor:
+        return torch.cat([codes, torch.ones_like(codes[:, :1])], dim=1)
+
+
+class MobiusDecoding(Decoding):
+    """(W ⊗ x) ⊕ b mixes Wx and b by two scalars for each row.
+
+    Those need only ‖Wx‖², ⟨Wx, b⟩ and ‖b‖², which the keys' small Gram matrix gives without forming Wx.
+    """
+
+    def __init__(self, keys: Tensor, c: float) -> None:
+        super().__init__(keys)
+        self.c, self.gram = c, _Gram.apply(keys)
+
+    def queries(self, codes: Tensor) -> Tensor:
+        mapped, with_bias = (codes @ self.gram[:-1]).split([codes.shape[1], 1], dim=1)
+        squared = dot(mapped, codes).clamp_min(TINY)
+        scale = poincare.matvec_scale(norm(codes), squared.sqrt(), self.c)
+        a, b = poincare.add_scales(scale.square() * squared, scale * with_bias, self.gram[-1, -1], self.c)
+        return torch.cat([a * scale * codes, b], dim=1)
+
+
+class _Gram(torch.autograd.Function):
+    """XᵀX. Autograd would not see that its backward pass is one product instead of two."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor) -> Tensor:
+        ctx.save_for_backward(matrix)
+        return matrix.T @ matrix
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] @ (gradient + gradient.T)
 
 
 class Linear(nn.Module):
@@ -21,12 +64,9 @@ class Linear(nn.Module):
         """Map rows over the catalogue to codes."""
         return inputs @ self.weight + self.bias
 
-    def queries(self, codes: Tensor) -> Tensor:
-        """Decoding is `queries(codes) @ keys().T`."""
-        return torch.cat([codes, torch.ones_like(codes[:, :1])], dim=1)
-
-    def keys(self) -> Tensor:
-        return torch.cat([self.weight, self.effective_bias()[:, None]], dim=1)
+    def decoding(self) -> Decoding:
+        """The way from codes back to the catalogue, under the present weights."""
+        return Decoding(torch.cat([self.weight, self.effective_bias()[:, None]], dim=1))
 
     def effective_bias(self) -> Tensor:
         return self.bias
@@ -47,15 +87,8 @@ class HypLinear(Linear):
         product = product * poincare.matvec_scale(onto_ball * lengths, norm(product), self.c)
         return poincare.mobius_add(product, self.effective_bias(), self.c)
 
-    def queries(self, codes: Tensor) -> Tensor:
-        # (W ⊗ x) ⊕ b mixes Wx and b by two scalars a row. They need only ‖Wx‖² and ⟨Wx, b⟩, which the
-        # narrow matrices WᵀW and Wᵀb give without forming Wx.
-        bias = self.effective_bias()
-        squared = dot(codes @ (self.weight.T @ self.weight), codes).clamp_min(TINY)
-        scale = poincare.matvec_scale(norm(codes), squared.sqrt(), self.c)
-        with_bias = scale * dot(codes, bias @ self.weight)
-        a, b = poincare.add_scales(scale.square() * squared, with_bias, bias @ bias, self.c)
-        return torch.cat([a * scale * codes, b], dim=1)
+    def decoding(self) -> Decoding:
+        return MobiusDecoding(super().decoding().keys, self.c)
 
     def effective_bias(self) -> Tensor:
         return poincare.expmap0(self.bias, self.c)

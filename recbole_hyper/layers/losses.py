@@ -50,6 +50,22 @@ def contrastive_loss(similarities: Tensor, excluded: Tensor, temperature: float)
     return (losses * ~excluded.all(-1)).mean(-1)
 
 
+def pointwise_loss(positive: Tensor, negative: Tensor) -> Tensor:
+    """The mean binary cross-entropy of these logits."""
+    return (functional.softplus(-positive).mean() + functional.softplus(negative).mean()) / 2
+
+
+def pairwise_loss(positive: Tensor, negative: Tensor) -> Tensor:
+    """The mean BPR loss of these scores."""
+    return functional.softplus(negative - positive).mean()
+
+
+def info_nce_loss(anchors: Tensor, positives: Tensor, temperature: float) -> Tensor:
+    """The mean cross-entropy of finding each anchor's own positive among all, by cosine."""
+    logits = functional.normalize(anchors) @ functional.normalize(positives).T / temperature
+    return -logits.log_softmax(1).diagonal().mean()
+
+
 def multinomial_loss(logits: Tensor, targets: SparseMatrix) -> Tensor:
     """Each row's negative log-likelihood of its items under a softmax over the catalogue."""
     return -_sum_at(logits.log_softmax(1), targets)

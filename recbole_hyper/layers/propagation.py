@@ -17,12 +17,30 @@ def skip_gcn_weights(n_layers: int) -> list[float]:
     return [sum(math.comb(k, hop) for k in range(1, n_layers + 1)) for hop in range(n_layers + 1)]
 
 
-class Propagation:
-    """x ↦ Σₖ weights[k] Aᵏ x on the graph of a users × items matrix. Nodes are users, then items.
+def normalised_graph(interactions: sparse.csr_matrix, exponents: tuple[float, float]) -> sparse.csr_matrix:
+    """The adjacency matrix of a users × items matrix. Nodes are users, then items.
 
     An edge from j to i weighs degree(i)^−exponents[0] × degree(j)^−exponents[1]. So (1, 0) averages
     over neighbours, and (0.5, 0.5) is the symmetric normalisation.
     """
+    edges = sparse.bmat([[None, interactions], [interactions.T, None]], format="csr")
+    return scaled_by_degree(edges, *exponents)
+
+
+def scaled_by_degree(
+    matrix: sparse.csr_matrix, row_exponent: float, column_exponent: float
+) -> sparse.csr_matrix:
+    rows, columns = degree_scale(matrix, 1, row_exponent), degree_scale(matrix, 0, column_exponent)
+    return (sparse.diags(rows) @ matrix @ sparse.diags(columns)).tocsr()
+
+
+def degree_scale(matrix: sparse.csr_matrix, axis: int, exponent: float) -> np.ndarray:
+    """The number of entries along `axis`, to the power of −`exponent`. No entries count as one."""
+    return np.maximum(matrix.getnnz(axis=axis), 1).astype(np.float64) ** -exponent
+
+
+class Propagation:
+    """x ↦ Σₖ weights[k] Aᵏ x, where A is the `normalised_graph` of a users × items matrix."""
 
     def __init__(
         self,
@@ -34,13 +52,10 @@ class Propagation:
         self.weights = tuple(weights)
         self.n_users = interactions.shape[0]
         self._receiver_exponent = exponents[0]
-        edges = sparse.bmat([[None, interactions], [interactions.T, None]], format="csr")
-        degrees = np.maximum(edges.getnnz(axis=1), 1).astype(np.float64)
-        receiving, sending = degrees ** -exponents[0], degrees ** -exponents[1]
-        self._adjacency = SparseMatrix.from_scipy(
-            sparse.diags(receiving) @ edges @ sparse.diags(sending), device
+        self._adjacency = SparseMatrix.from_scipy(normalised_graph(interactions, exponents), device)
+        self._item_sending = torch.tensor(degree_scale(interactions, 0, exponents[1])).to(
+            self._adjacency.values
         )
-        self._item_sending = torch.tensor(sending[self.n_users :], device=device).to(self._adjacency.values)
 
     def __call__(self, nodes: Tensor) -> Tensor:
         return _Polynomial.apply(nodes, self._adjacency, self.weights)

@@ -32,6 +32,10 @@ class SparseMatrix:
             matrix.shape[1],
         )
 
+    def to_scipy(self) -> sparse.csr_matrix:
+        parts = (each.cpu().numpy() for each in (self.values, self.columns, self.offsets))
+        return sparse.csr_matrix(tuple(parts), shape=(len(self), self.width))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

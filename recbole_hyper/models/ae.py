@@ -6,15 +6,15 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
-from recbole.utils import InputType
 from scipy import sparse
-from torch import Tensor, nn
+from torch import Tensor
 
 from recbole_hyper.layers import losses
-from recbole_hyper.layers.hyperbolic_linear import Linear
+from recbole_hyper.layers.hyperbolic_linear import Decoding, Linear
 from recbole_hyper.layers.sparse import SparseMatrix
-from recbole_hyper.models.base import Audience, VectorModel, binary, cached_in_eval, settings_from
+from recbole_hyper.models.base import Audience, VectorModel, binary, cached_in_eval
 from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.search import Range, log_range
 
 
 class AESettings(Strict):
@@ -31,14 +31,19 @@ class AE(VectorModel, GeneralRecommender):
     """One hidden layer between a user's items and their reconstruction. It has no table of users."""
 
     Settings: ClassVar[type[AESettings]] = AESettings
-    input_type = InputType.PAIRWISE
     trains_on_users = True
     serves = frozenset({Audience.HISTORY})
     training_defaults = {"learning_rate": 0.002, "train_batch_size": 256}
+    search_space = {
+        "learning_rate": log_range(5e-4, 1e-2),
+        "latent_dimension": [64, 128, 192, 256],
+        "dropout_prob": Range(low=0.2, high=0.8),
+        "input_exponent": Range(low=0.1, high=0.6),
+        "user_balance": Range(low=0.0, high=1.0),
+    }
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.settings: Any = settings_from(config, self.Settings)
         rows = binary(dataset.inter_matrix())
         self.histories = SparseMatrix.from_scipy(rows, self.device)
         self.encoder, self.decoder = self.build_layers(rows, config["seed"])
@@ -58,7 +63,8 @@ class AE(VectorModel, GeneralRecommender):
         # A stock loader hands over interactions, in which users repeat.
         targets = self.histories[interaction[self.USER_ID].unique()]
         codes, penalty = self.encode(self._inputs(targets))
-        logits = self.decoder.queries(codes) @ self.decoder.keys().T
+        decoding = self.decoder.decoding()
+        logits = decoding.queries(codes) @ decoding.keys.T
         if self.settings.reconstruction_loss == "multinomial":
             errors = losses.multinomial_loss(logits, targets)
         else:
@@ -70,16 +76,18 @@ class AE(VectorModel, GeneralRecommender):
     def user_vectors(self, users: Tensor) -> Tensor:
         return self.history_vectors(self.histories[users])
 
-    @cached_in_eval
     def item_vectors(self) -> Tensor:
-        return self.decoder.keys()
+        return self._decoding().keys
 
     def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        return self.decoder.queries(self.encode(self._inputs(target))[0])
+        return self._decoding().queries(self.encode(self._inputs(target))[0])
 
-    def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
-        directions = nn.functional.normalize(self.decoder.weight)
-        return directions[items], directions
+    def item_tangents(self) -> Tensor:
+        return self.decoder.weight
+
+    @cached_in_eval
+    def _decoding(self) -> Decoding:
+        return self.decoder.decoding()
 
     def _inputs(self, histories: SparseMatrix) -> SparseMatrix:
         """Each item of a history of n counts n^−input_exponent. Dropout keeps the expected sum."""

@@ -1,4 +1,4 @@
-"""What all our models share: typed settings, and scores that are inner products."""
+"""What all our models share: typed settings, a search space, and RecBole's three methods."""
 
 import enum
 import functools
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 import torch
 from pydantic import Field
 from recbole.data.interaction import Interaction
+from recbole.utils import InputType
 from scipy import sparse
 from torch import Tensor, nn
 
@@ -15,6 +16,7 @@ from recbole_hyper.geometry.curvature import MAX_CURVATURE, MIN_CURVATURE, estim
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.log import logger
 from recbole_hyper.settings.base import AnySettings, Strict
+from recbole_hyper.settings.search import SearchSpace
 
 CurvatureSetting = Annotated[float, Field(ge=MIN_CURVATURE, le=MAX_CURVATURE)] | Literal["auto"]
 Result = TypeVar("Result")
@@ -25,6 +27,7 @@ class Audience(enum.Enum):
 
     HISTORY = "new users from a history of target items"
     SOURCE = "users known only from the source domain"
+    SOURCE_HISTORY = "new users from a history of source items"
 
 
 def settings_from(config: Any, settings_class: type[AnySettings]) -> AnySettings:
@@ -48,10 +51,10 @@ def binary(matrix: sparse.spmatrix) -> sparse.csr_matrix:
 
 
 def cached_in_eval(method: Callable[[Any], Result]) -> Callable[[Any], Result]:
-    """Compute a `VectorModel` method once for each spell of evaluation."""
+    """Compute a model's method once for each spell of evaluation."""
 
     @functools.wraps(method)
-    def cached(model: "VectorModel") -> Result:
+    def cached(model: "Model") -> Result:
         if model.training:
             return method(model)
         if method not in model.cache:
@@ -62,16 +65,14 @@ def cached_in_eval(method: Callable[[Any], Result]) -> Callable[[Any], Result]:
     return cached
 
 
-class VectorModel(nn.Module):
-    """A model whose score is the inner product of a user's vector and an item's.
+class Model(nn.Module):
+    """The part of our models that RecBole's base classes lack. A model derives from one of those too."""
 
-    Subclasses give the vectors. Prediction, evaluation, `recommend` and `export` follow from them.
-    """
-
-    Settings: ClassVar[type[Strict]]
+    Settings: ClassVar[type[Strict]] = Strict
     training_defaults: ClassVar[dict[str, Any]] = {}
-    serves: ClassVar[frozenset[Audience]] = frozenset()
-    # Set by the RecBole class that a model also derives from.
+    search_space: ClassVar[SearchSpace] = {}
+    serves: frozenset[Audience] = frozenset()
+    input_type = InputType.PAIRWISE
     USER_ID: str
     ITEM_ID: str
     device: torch.device
@@ -82,24 +83,18 @@ class VectorModel(nn.Module):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
+        self.settings: Any = settings_from(config, self.Settings)
         self.cache: dict[Callable[..., Any], Any] = {}
 
     def loss(self, interaction: Interaction) -> Tensor:
         raise NotImplementedError
 
-    def user_vectors(self, users: Tensor) -> Tensor:
+    def scores(self, users: Tensor) -> Tensor:
+        """A row for each user, and a column for each target item, the padding id included."""
         raise NotImplementedError
 
-    def item_vectors(self) -> Tensor:
-        """One row for each target item, the padding id included."""
-        raise NotImplementedError
-
-    def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        """Vectors for new users, from their target items and, for `Audience.SOURCE`, their source items."""
-        raise NotImplementedError
-
-    def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Vectors for these items and for all items, whose inner products rank by similarity."""
+    def history_scores(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
+        """`scores` for new users, from their target items and, if the model serves that, source items."""
         raise NotImplementedError
 
     def curvatures(self) -> dict[str, float]:
@@ -119,12 +114,12 @@ class VectorModel(nn.Module):
 
     def predict(self, interaction: Interaction) -> Tensor:
         users, rows = interaction[self.USER_ID].unique(return_inverse=True)
-        return (self.user_vectors(users)[rows] * self.item_vectors()[interaction[self.ITEM_ID]]).sum(1)
+        return self.scores(users)[rows, interaction[self.ITEM_ID]]
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
-        return (self.user_vectors(interaction[self.USER_ID]) @ self.item_vectors().T).view(-1)
+        return self.scores(interaction[self.USER_ID]).reshape(-1)
 
-    def train(self, mode: bool = True) -> "VectorModel":
+    def train(self, mode: bool = True) -> "Model":
         self._weights_may_have_changed()
         return super().train(mode)
 
@@ -135,3 +130,39 @@ class VectorModel(nn.Module):
     def _weights_may_have_changed(self) -> None:
         self.cache.clear()
         self.project_()
+
+
+class VectorModel(Model):
+    """A model whose score is the inner product of a user's vector and an item's.
+
+    Subclasses give the vectors. Prediction, evaluation, `recommend` and `export` follow from them.
+    """
+
+    def user_vectors(self, users: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def item_vectors(self) -> Tensor:
+        """One row for each target item, the padding id included."""
+        raise NotImplementedError
+
+    def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
+        raise NotImplementedError
+
+    def item_tangents(self) -> Tensor:
+        """Each target item's place in the model's space, as a vector from the origin."""
+        return self.item_vectors()
+
+    def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Vectors for these items and for all items, whose inner products rank by similarity."""
+        directions = nn.functional.normalize(self.item_tangents())
+        return directions[items], directions
+
+    def scores(self, users: Tensor) -> Tensor:
+        return self.user_vectors(users) @ self.item_vectors().T
+
+    def history_scores(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
+        return self.history_vectors(target, source) @ self.item_vectors().T
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        users, rows = interaction[self.USER_ID].unique(return_inverse=True)
+        return (self.user_vectors(users)[rows] * self.item_vectors()[interaction[self.ITEM_ID]]).sum(1)

@@ -1,70 +1,140 @@
-"""Models by name: ours, and RecBole's general recommenders."""
+"""Models by name: ours, RecBole's general recommenders, and users' own as `module:Class`."""
 
 import functools
+import hashlib
+import importlib
 import re
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import recbole
-from recbole.utils import get_model
+from recbole.model.abstract_recommender import GeneralRecommender
+from recbole.utils import ModelType, get_model
 
+from recbole_hyper import __version__
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.integration import stock_settings
-from recbole_hyper.models.ae import AE
-from recbole_hyper.models.base import VectorModel
-from recbole_hyper.models.hae import HAE
-from recbole_hyper.models.hcts import HCTS
-from recbole_hyper.models.hgcf import HGCF
-from recbole_hyper.models.hvae import HVAE
+from recbole_hyper.integration.cross_domain import needs_two_domains
+from recbole_hyper.models.base import Audience, Model
+from recbole_hyper.models.baselines import stock
 from recbole_hyper.randomness import seeded
 from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.search import SearchSpace
 
-MODELS: dict[str, type[VectorModel]] = {model.__name__: model for model in (HCTS, HGCF, AE, HAE, HVAE)}
+_HYPERBOLIC = ("HCTS", "HGCF", "AE", "HAE", "HVAE")
+_BASELINES = (
+    "Pop", "CrossKNN", "CrossEASE", "SLIM", "PureSVD", "iALS", "NMF",
+    "GCF", "BiTGCF", "CMF", "CLFM", "CoNet", "DTCDR", "DeepAPF", "EMCDR", "CCDR", "ARTCAT",
+)  # fmt: skip
+MODELS: dict[str, type[Model]] = {
+    name: getattr(importlib.import_module(f"recbole_hyper.{package}.{name.lower()}"), name)
+    for package, names in (("models", _HYPERBOLIC), ("models.baselines", _BASELINES))
+    for name in names
+}
 
 # Packages that some of RecBole's models import, but that it does not install.
 _EXTRA_PACKAGES = {"NCL": ("faiss", "faiss-cpu"), "LDiffRec": ("kmeans_pytorch", "kmeans-pytorch")}
 
 
 def register() -> None:
-    """Let RecBole and RecBole-CDR find our models by name, with their trainers, loaders and defaults."""
+    """Let RecBole and RecBole-CDR find our models by name, with their trainers, loaders and defaults.
+
+    A name that either of them already has keeps its meaning.
+    """
     from recbole_hyper.integration.registry import register_models
 
     register_models(MODELS.values())
 
 
-def find_model(name: str) -> type:
-    """The class with this name. Letter case and hyphens do not matter."""
+def find_model(name: str | type) -> type:
+    """The class with this name. Letter case and hyphens do not matter, except in `module:Class`."""
+    if isinstance(name, type) or ":" in name:
+        model = name if isinstance(name, type) else _import(name)
+        if not (
+            isinstance(model, type) and (issubclass(model, GeneralRecommender) or needs_two_domains(model))
+        ):
+            raise UserError(f"{name} is no subclass of GeneralRecommender or CrossDomainRecommender.")
+        return model
     names = [*MODELS, *_stock_names()]
     found = next((each for each in names if each.lower() == re.sub(r"[-_\s]", "", name.lower())), None)
     if found is None:
         raise UserError(
-            f"Unknown model {name!r}.{did_you_mean(name, names)} "
-            f"Choose from {', '.join(MODELS)}, or one of RecBole's general recommenders, such as LightGCN."
+            f"Unknown model {name!r}.{did_you_mean(name, names)} Choose from {', '.join(MODELS)}, "
+            "one of RecBole's general recommenders, such as LightGCN, or your own as module:Class."
         )
     if found in _EXTRA_PACKAGES and not find_spec(_EXTRA_PACKAGES[found][0]):
         raise UserError(f"RecBole's {found} needs another package: pip install {_EXTRA_PACKAGES[found][1]}")
     return MODELS.get(found) or get_model(found)
 
 
+def is_foreign(model: type) -> bool:
+    """Whether a user wrote it."""
+    is_stock = model.__module__.startswith("recbole.") and model.__name__ not in MODELS
+    return not is_stock and model is not MODELS.get(model.__name__)
+
+
+def name_of(model: type) -> str:
+    """The name that `find_model` finds it by."""
+    return f"{model.__module__}:{model.__qualname__}" if is_foreign(model) else model.__name__
+
+
+def code_version(model: type) -> str:
+    """Changes with a new release, and whenever a user edits their own model's file."""
+    source = Path(getattr(sys.modules[model.__module__], "__file__", None) or "")
+    is_editable = is_foreign(model) and source.is_file()
+    return __version__ + (hashlib.sha256(source.read_bytes()).hexdigest() if is_editable else "")
+
+
 def build_model(config: Any, dataset: Any) -> Any:
     """The configured model, with initial weights that depend on the seed alone."""
+    stock.require_room(config.model_class, dataset)
     with seeded(config["seed"]):
         return config.model_class(config, dataset).to(config["device"])
 
 
-def settings_class(model: type) -> type[Strict]:
-    return model.Settings if issubclass(model, VectorModel) else stock_settings.settings_class(model.__name__)
+def settings_class(model: Any) -> type[Strict]:
+    if issubclass(model, Model):
+        return model.Settings
+    return stock_settings.settings_class(model, allow_extra=is_foreign(model))
 
 
 def training_defaults(model: type) -> dict[str, Any]:
-    if issubclass(model, VectorModel):
-        return model.training_defaults
-    return stock_settings.training_defaults(model.__name__)
+    return model.training_defaults if issubclass(model, Model) else stock_settings.training_defaults(model)
+
+
+def search_space(model: type) -> SearchSpace:
+    return (
+        model.search_space
+        if issubclass(model, Model)
+        else stock.search_space(model, not solves_at_once(model))
+    )
+
+
+def solves_at_once(model: Any) -> bool:
+    return model.type == ModelType.TRADITIONAL or getattr(model, "solves_at_once", False)
+
+
+def audiences(model: Any) -> frozenset[Audience]:
+    """Whom a model, or any model of a class, can serve."""
+    return getattr(model, "serves", frozenset())
 
 
 def keys_of_any_model() -> set[str]:
     return stock_settings.model_keys().union(*(model.Settings.model_fields for model in MODELS.values()))
+
+
+def _import(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    # As under `python -m`, a module in the working folder can be named, however we were started.
+    sys.path.append(str(Path.cwd()))
+    try:
+        return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"Cannot import the model {reference}: {error}.") from None
+    finally:
+        sys.path.pop()
 
 
 @functools.cache

@@ -15,6 +15,15 @@ from recbole_hyper.layers.spaces import Space
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import CurvatureSetting
 from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.search import Range, SearchSpace, log_range
+
+GRAPH_SEARCH_SPACE: SearchSpace = {
+    "learning_rate": log_range(1e-4, 2e-3),
+    "margin": log_range(0.1, 1.0),
+    "curvature": log_range(0.3, 3.0),
+    "user_balance": Range(low=0.6, high=1.3),
+    "degree_exponents": [[0.5, 0.2], [0.55, 0.35], [0.45, 0.3], [0.5, 0.5]],
+}
 
 
 class GraphSettings(Strict):
@@ -78,9 +87,13 @@ class Embedded:
         """The tangent vectors of these users, and then of these items, in one gather."""
         return self.nodes.index_select(0, torch.cat([users, *(each + self.graph.n_users for each in items)]))
 
+    @property
+    def item_tangents(self) -> Tensor:
+        return self.nodes[self.graph.n_users :]
+
     @cached_property
     def item_keys(self) -> Tensor:
-        return self.space.keys(self.nodes[self.graph.n_users :])
+        return self.space.keys(self.item_tangents)
 
     def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.space.as_queries(self.item_keys[items]), self.item_keys

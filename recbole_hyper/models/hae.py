@@ -1,6 +1,6 @@
 """HAE (Performance of Hyperbolic Geometry Models on Top-N Recommendation Tasks, 2020)."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from scipy import sparse
 from torch import Tensor
@@ -40,5 +40,6 @@ class HAE(AE):
 
     def project_(self) -> None:
         if self.settings.layer == "mobius":
+            layer: Any
             for layer in (self.encoder, self.decoder):
-                layer.bias.data.copy_(poincare.project(layer.bias.data, self.c))
+                layer.bias.data.copy_(layer.bias.manifold.projx(layer.bias.data))

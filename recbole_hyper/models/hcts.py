@@ -3,18 +3,14 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from recbole.data.interaction import Interaction
-from recbole.utils import InputType
 from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recbole_hyper.errors import UserError
 from recbole_hyper.geometry.curvature import LearnableCurvature
-from recbole_hyper.integration.cross_domain import CrossDomainRecommender
 from recbole_hyper.layers.alignment import Alignment
 from recbole_hyper.layers.ranking import users_per_batch
 from recbole_hyper.layers.spaces import Flat, Hyperboloid
@@ -22,14 +18,14 @@ from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import (
     Audience,
     VectorModel,
-    binary,
     cached_in_eval,
     resolve_curvature,
-    settings_from,
 )
-from recbole_hyper.models.graph import DomainGraph, Embedded, GraphSettings
+from recbole_hyper.models.graph import GRAPH_SEARCH_SPACE, DomainGraph, Embedded, GraphSettings
 from recbole_hyper.models.transfer import Draw, Task, transfer_loss
+from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
 from recbole_hyper.settings.run import OneOrMany
+from recbole_hyper.settings.search import log_range
 
 _FOLD_IN_TEMPERATURE = 0.1
 
@@ -51,15 +47,11 @@ class HCTSSettings(GraphSettings):
 
 
 class Tower(nn.Module):
-    """One domain's embeddings, graph and curvature. It numbers only that domain's users and items."""
+    """One domain's embeddings, graph and curvature, in that domain's own numbering."""
 
-    def __init__(self, rows: sparse.csr_matrix, users: np.ndarray, items: np.ndarray, config: Any) -> None:
+    def __init__(self, rows: sparse.csr_matrix, settings: HCTSSettings, config: Any) -> None:
         super().__init__()
-        settings, device = settings_from(config, HCTSSettings), config["device"]
-        self.user_number = _positions(users, rows.shape[0]).to(device)
-        self.item_number = _positions(items, rows.shape[1]).to(device)
-        rows = rows[users][:, items]
-        self.graph = DomainGraph(rows, settings, device)
+        self.graph = DomainGraph(rows, settings, config["device"])
         self.embeddings = nn.Parameter(self.graph.initial_embeddings())
         self.curvature = LearnableCurvature(resolve_curvature(settings.curvature, rows, config["seed"]))
         self.is_flat = settings.geometry == "euclidean"
@@ -70,13 +62,7 @@ class Tower(nn.Module):
         )
 
 
-def _positions(ids: np.ndarray, size: int) -> Tensor:
-    positions = torch.zeros(size, dtype=torch.int64)
-    positions[ids] = torch.arange(len(ids))
-    return positions
-
-
-class HCTS(VectorModel, CrossDomainRecommender):
+class HCTS(VectorModel, TwoDomainModel):
     """A skip-GCN and a learned curvature for each domain, joined by contrastive tasks.
 
     The paper cannot serve a user who has no target rows. Here that user takes the mean target vector
@@ -84,36 +70,21 @@ class HCTS(VectorModel, CrossDomainRecommender):
     """
 
     Settings = HCTSSettings
-    input_type = InputType.PAIRWISE
+    search_space = {**GRAPH_SEARCH_SPACE, "contrastive_weight": log_range(0.005, 0.05)}
     serves = frozenset(Audience)
     training_defaults = {"learning_rate": 0.00025, "train_batch_size": 4096, "weight_averaging": 0.99}
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.settings = settings = settings_from(config, HCTSSettings)
-        self.USER_ID, self.ITEM_ID = self.TARGET_USER_ID, self.TARGET_ITEM_ID
-        source, target = (
-            binary(dataset.inter_matrix(form="coo", domain=name)) for name in ("source", "target")
-        )
-        # Ids run: padding, shared, target only, source only.
-        source_users = np.r_[: self.overlapped_num_users, self.target_num_users : self.total_num_users]
-        source_items = np.r_[: self.overlapped_num_items, self.target_num_items : self.total_num_items]
-        target_users, target_items = np.arange(self.target_num_users), np.arange(self.target_num_items)
-        self.source = Tower(source, source_users, source_items, config)
-        self.target = Tower(target, target_users, target_items, config)
+        settings = self.settings
+        self.source = Tower(self.own_rows("source"), settings, config)
+        self.target = Tower(self.own_rows("target"), settings, config)
         if settings.share_curvature:
             self.source.curvature = self.target.curvature
         self.source_to_target = Alignment(settings.embedding_size)
         self.target_to_source = Alignment(settings.embedding_size)
 
-        in_source, in_target = source.getnnz(axis=1) > 0, target.getnnz(axis=1) > 0
-        self.shared_users = torch.tensor(np.flatnonzero(in_source & in_target), device=self.device)
-        self._source_only = torch.tensor(in_source & ~in_target, device=self.device)
-        if not len(self.shared_users):
-            raise UserError(
-                "HCTS needs users with training rows in both domains, and there are none. "
-                "If the domains spell their users differently, pair them in user_link_file_path."
-            )
+        self._source_only = self.has_rows["source"] & ~self.has_rows["target"]
 
     @cached_in_eval
     def source_embedded(self) -> Embedded:
@@ -125,21 +96,18 @@ class HCTS(VectorModel, CrossDomainRecommender):
 
     def loss(self, interaction: Interaction) -> Tensor:
         """Equation 6 for a joint batch. RecBole-CDR's other phases train their own part of it."""
-        has_source, has_target = self.SOURCE_USER_ID in interaction, self.TARGET_USER_ID in interaction
-        if has_source and not has_target:
-            return self._source_loss(self.source(), interaction)
-        if has_target and not has_source:
-            return self._target_loss(self.target(), interaction)
-        source, target = self.source(), self.target()
-        transfer = self._transfer_loss(source, target)
-        if not has_source:
-            return transfer
-        return self._source_loss(source, interaction) + self._target_loss(target, interaction) + transfer
+        batches = {name: triples for name, *triples in self.own_triples(interaction)}
+        embedded = {name: getattr(self, name)() for name in batches or DOMAINS}
+        total = self._transfer_loss(**embedded) if len(embedded) == 2 else self.no_loss()
+        for name, triples in batches.items():
+            total = total + embedded[name].ranking_loss(*triples)
+        if "target" in batches:
+            total = total + self.settings.calibration_weight * embedded["target"].centre().square().sum()
+        return total
 
     def draw_transfer_batch(self) -> tuple[Draw, Draw]:
         """The source's and the target's draw, for one random set of shared users."""
-        order = torch.randperm(len(self.shared_users), device=self.device)
-        users = self.shared_users[order[: self.settings.contrastive_users]]
+        users = self.draw_shared_users(self.settings.contrastive_users)
         count = self.settings.contrastive_negatives
         return Draw.sample(self.source.graph, users, count), Draw.sample(self.target.graph, users, count)
 
@@ -147,14 +115,14 @@ class HCTS(VectorModel, CrossDomainRecommender):
         if self.TARGET_USER_ID in interaction:
             return super().full_sort_predict(interaction)
         # RecBole-CDR validates its SOURCE phase on the source, whose items it numbers as the tower does.
-        source, users = self.source_embedded(), self.source.user_number[interaction[self.SOURCE_USER_ID]]
+        source, users = self.source_embedded(), self.source_user[interaction[self.SOURCE_USER_ID]]
         return (source.space.queries(source.pick(users)) @ source.item_keys.T).view(-1)
 
     def user_vectors(self, users: Tensor) -> Tensor:
         target = self.target_embedded()
-        tangents = target.pick(self.target.user_number[users])
+        tangents = target.pick(users * (users < self.target_num_users))
         if (source_only := self._source_only[users]).any():
-            source_rows = self.source.graph.items_of[self.source.user_number[users[source_only]]]
+            source_rows = self.source.graph.items_of[self.source_user[users[source_only]]]
             tangents[source_only] = self._from_source(source_rows)
         return target.space.queries(tangents)
 
@@ -166,11 +134,12 @@ class HCTS(VectorModel, CrossDomainRecommender):
         tangents = embedded.fold_in(target)
         if source is not None and len(source_only := (target.counts == 0).nonzero().squeeze(1)):
             rows = source[source_only]
-            rows = replace(
-                rows, columns=self.source.item_number[rows.columns], width=self.source.graph.n_items
-            )
+            rows = replace(rows, columns=self.source_item[rows.columns], width=self.source.graph.n_items)
             tangents[source_only] = self._from_source(rows)
         return embedded.space.queries(tangents)
+
+    def item_tangents(self) -> Tensor:
+        return self.target_embedded().item_tangents
 
     def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.target_embedded().similar_item_vectors(items)
@@ -183,21 +152,9 @@ class HCTS(VectorModel, CrossDomainRecommender):
         # The setting is only where the curvatures start. The weights hold where they are now.
         return {"curvature": 1.0, "layer_weights": self.settings.hop_weights}
 
-    def _source_loss(self, source: Embedded, interaction: Interaction) -> Tensor:
-        users = self.source.user_number[interaction[self.SOURCE_USER_ID]]
-        items = self.source.item_number[interaction[self.SOURCE_ITEM_ID]]
-        return source.ranking_loss(
-            users, items, self.source.item_number[interaction[self.SOURCE_NEG_ITEM_ID]]
-        )
-
-    def _target_loss(self, target: Embedded, interaction: Interaction) -> Tensor:
-        users, items = interaction[self.TARGET_USER_ID], interaction[self.TARGET_ITEM_ID]
-        ranking = target.ranking_loss(users, items, interaction[self.TARGET_NEG_ITEM_ID])
-        return ranking + self.settings.calibration_weight * target.centre().square().sum()
-
     def _transfer_loss(self, source: Embedded, target: Embedded) -> Tensor:
         settings = self.settings
-        total = torch.zeros((), device=self.device, requires_grad=True)
+        total = self.no_loss()
         if not (settings.contrastive_weight and settings.transfer_tasks):
             return total
         source_draw, target_draw = self.draw_transfer_batch()

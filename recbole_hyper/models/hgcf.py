@@ -6,7 +6,6 @@ import geoopt
 from pydantic import NonNegativeFloat, PositiveFloat
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
-from recbole.utils import InputType
 from torch import Tensor
 
 from recbole_hyper.geometry import lorentz
@@ -18,9 +17,8 @@ from recbole_hyper.models.base import (
     binary,
     cached_in_eval,
     resolve_curvature,
-    settings_from,
 )
-from recbole_hyper.models.graph import DomainGraph, Embedded, GraphSettings
+from recbole_hyper.models.graph import GRAPH_SEARCH_SPACE, DomainGraph, Embedded, GraphSettings
 
 
 class HGCFSettings(GraphSettings):
@@ -42,7 +40,7 @@ class HGCF(VectorModel, GeneralRecommender):
     """
 
     Settings = HGCFSettings
-    input_type = InputType.PAIRWISE
+    search_space = GRAPH_SEARCH_SPACE
     serves = frozenset({Audience.HISTORY})
     training_defaults = {
         "learner": "rsgd",
@@ -54,7 +52,6 @@ class HGCF(VectorModel, GeneralRecommender):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.settings = settings_from(config, HGCFSettings)
         rows = binary(dataset.inter_matrix())
         self.c = resolve_curvature(self.settings.curvature, rows, config["seed"])
         self.graph = DomainGraph(rows, self.settings, self.device)
@@ -81,6 +78,9 @@ class HGCF(VectorModel, GeneralRecommender):
     def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
         embedded = self.embedded()
         return embedded.space.queries(embedded.fold_in(target))
+
+    def item_tangents(self) -> Tensor:
+        return self.embedded().item_tangents
 
     def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.embedded().similar_item_vectors(items)

@@ -1,9 +1,9 @@
 """H-VAE: the variational autoencoder of the HAE paper, with a latent space on the hyperboloid."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from scipy import sparse
 from torch import Tensor, nn
 
@@ -12,13 +12,18 @@ from recbole_hyper.layers.hyperbolic_linear import Linear
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.ae import AE, AESettings
 from recbole_hyper.models.base import CurvatureSetting, resolve_curvature
+from recbole_hyper.settings.search import log_range
 
 _MIN_STD = 1e-4
 
 
 class HVAESettings(AESettings):
     curvature: CurvatureSetting = "auto"
-    anneal_cap: NonNegativeFloat = 0.2
+    activation: Literal["linear", "tanh"] = "tanh"
+    dropout_prob: float = Field(default=0.4, ge=0, lt=1)
+    input_exponent: float = Field(default=0.5, ge=0, le=1)
+    user_balance: NonNegativeFloat = 0.25
+    anneal_cap: NonNegativeFloat = 0.1
     total_anneal_steps: NonNegativeInt = 2000
 
 
@@ -29,6 +34,8 @@ class HVAE(AE):
     """
 
     Settings = HVAESettings
+    training_defaults = {**AE.training_defaults, "learning_rate": 0.003, "weight_averaging": 0.98}
+    search_space = {**AE.search_space, "anneal_cap": log_range(0.02, 0.5)}
     steps_taken: Tensor
 
     def __init__(self, config: Any, dataset: Any) -> None:

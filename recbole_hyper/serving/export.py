@@ -24,16 +24,17 @@ def export(path: str | Path, output: str | Path | None = None, *, overwrite: boo
     path = Path(path).expanduser()
     recommender = load(path)
     model, data = recommender.vector_model("export"), recommender.saved.data
-    n_users = len(data.users) if Audience.SOURCE in recommender.serves else data.users.n_target
+    names = recommender.users + (
+        recommender.source_only_users if Audience.SOURCE in recommender.serves else []
+    )
+    numbers = torch.from_numpy(pd.Index(data.users.names).get_indexer(names))
     users, items = recommender.saved.known.nonzero()
     arrays = {
-        "users.npy": torch.cat(
-            [model.user_vectors(each) for each in torch.arange(1, n_users).split(_USERS_PER_BATCH)]
-        ),
+        "users.npy": torch.cat([model.user_vectors(each) for each in numbers.split(_USERS_PER_BATCH)]),
         "items.npy": model.item_vectors()[1 : data.items.n_target],
     }
     tables = {
-        "users.csv": {"user": data.users.names[1:n_users]},
+        "users.csv": {"user": names},
         "items.csv": {"item": data.items.names[1 : data.items.n_target]},
         "known.csv": {"user": data.users.names[users], "item": data.items.names[items]},
     }
@@ -48,7 +49,7 @@ def export(path: str | Path, output: str | Path | None = None, *, overwrite: boo
     folder.mkdir(parents=True, exist_ok=True)
     for name, vectors in arrays.items():
         with replacing(folder / name) as partial, partial.open("wb") as file:
-            np.save(file, vectors.numpy())
+            np.save(file, vectors.detach().numpy())
     for name, columns in tables.items():
         write_text(folder / name, pd.DataFrame(columns).to_csv(index=False, lineterminator="\n"))
     return folder

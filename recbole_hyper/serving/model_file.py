@@ -1,6 +1,8 @@
 """`model.safetensors`: all that recommending needs. docs/model-file.md describes the format."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,14 @@ from torch import Tensor
 from recbole_hyper import __version__
 from recbole_hyper.data.datasets import dataset_for
 from recbole_hyper.data.ids import Ids
-from recbole_hyper.data.prepared import TrainingData
+from recbole_hyper.data.numbered import TrainingData
 from recbole_hyper.errors import DivergedError, UserError
 from recbole_hyper.files import replacing
 from recbole_hyper.integration.any_model import copy_weights, restore_weights, score_items
 from recbole_hyper.integration.config import Config
+from recbole_hyper.integration.cross_domain import needs_two_domains
 from recbole_hyper.models import catalogue
-from recbole_hyper.models.base import VectorModel
+from recbole_hyper.models.base import Model
 from recbole_hyper.settings.layering import DOMAINS
 from recbole_hyper.settings.run import RunSettings
 
@@ -69,22 +72,11 @@ def save_model(path: Path, config: Config, model: Any, data: TrainingData, known
         save_file(tensors, partial, metadata)
 
 
-def load_model(path: Path, *, use_gpu: bool = False) -> SavedModel:
-    """Rebuild the model in a run's folder, or in a model file."""
-    path = _locate(path)
-    try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            _require_known_format(path, metadata)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (it is no dict)
-        saved = _rebuild(metadata, tensors, use_gpu)
+def load_model(path: Path, *, use_gpu: bool = False, model: str | type | None = None) -> SavedModel:
+    """Rebuild the model in a run's folder or a model file. A user's own class must be named as `model`."""
+    with _contents(path) as (metadata, tensors):
+        saved = _rebuild(metadata, tensors, use_gpu, model)
         expected, scores = tensors["probe"], _probe(saved.model, saved.data, saved.config["device"])
-    except UserError:
-        raise
-    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
-        raise UserError(
-            f"{path} is damaged or truncated, or is no model file ({error}). Copy it again."
-        ) from None
     if not torch.allclose(scores, expected, rtol=0, atol=1e-3 * float(expected.abs().max())):
         raise UserError(
             f"{saved.config['model']} cannot be restored from {path}: "
@@ -92,6 +84,29 @@ def load_model(path: Path, *, use_gpu: bool = False) -> SavedModel:
             "or the model scores at random or keeps state outside its weights."
         )
     return saved
+
+
+def load_training_data(path: Path) -> TrainingData:
+    """The ids and training rows alone, with no model built."""
+    with _contents(path) as (metadata, tensors):
+        return _training_data(metadata, tensors)
+
+
+@contextmanager
+def _contents(path: Path) -> Iterator[tuple[dict[str, str], dict[str, Tensor]]]:
+    """The file's metadata and tensors. Whatever goes wrong in using them is put down to the file."""
+    path = _locate(path)
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            _require_known_format(path, metadata)
+            yield metadata, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (no dict)
+    except UserError:
+        raise
+    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        raise UserError(
+            f"{path} is damaged or truncated, or is no model file ({error}). Copy it again."
+        ) from None
 
 
 def _locate(path: Path) -> Path:
@@ -114,27 +129,35 @@ def _require_known_format(path: Path, metadata: dict[str, str]) -> None:
         )
 
 
-def _rebuild(metadata: dict[str, str], tensors: dict[str, Tensor], use_gpu: bool) -> SavedModel:
+def _training_data(metadata: dict[str, str], tensors: dict[str, Tensor]) -> TrainingData:
+    def ids(kind: str, n_target: int) -> Ids:
+        names = np.array(["", *_unpack(tensors[f"{kind}.names"])], dtype=object)
+        return Ids(names, _unpack(tensors[f"{kind}.source_names"]), n_target)
+
     shape = tuple(json.loads(metadata["target_shape"]))
-    users, items = (
-        Ids(
-            np.array(["", *_unpack(tensors[f"{name}.names"])], dtype=object),
-            _unpack(tensors[f"{name}.source_names"]),
-            size,
-        )
-        for name, size in zip(("users", "items"), shape, strict=True)
-    )
+    users, items = ids("users", shape[0]), ids("items", shape[1])
+    source = _rows(tensors, "source", (len(users), len(items))) if "rows.source.items" in tensors else None
+    return TrainingData(users, items, _rows(tensors, "target", shape), source)
 
-    def matrix(name: str, shape: tuple[int, ...]) -> sparse.csr_matrix:
-        columns, offsets = (tensors[f"rows.{name}.{part}"].numpy().copy() for part in ("items", "offsets"))
-        rows = sparse.csr_matrix((np.ones(len(columns), dtype=np.float32), columns, offsets), shape=shape)
-        rows.check_format()
-        return rows
 
-    source = matrix("source", (len(users), len(items))) if "rows.source.items" in tensors else None
-    data = TrainingData(users, items, matrix("target", shape), source)
+def _rows(tensors: dict[str, Tensor], name: str, shape: tuple[int, ...]) -> sparse.csr_matrix:
+    columns, offsets = (tensors[f"rows.{name}.{part}"].numpy().copy() for part in ("items", "offsets"))
+    rows = sparse.csr_matrix((np.ones(len(columns), dtype=np.float32), columns, offsets), shape=shape)
+    rows.check_format()
+    return rows
+
+
+def _rebuild(
+    metadata: dict[str, str], tensors: dict[str, Tensor], use_gpu: bool, given: str | type | None
+) -> SavedModel:
+    data = _training_data(metadata, tensors)
     settings = RunSettings.checked(json.loads(metadata["settings"]) | {"use_gpu": use_gpu})
-    model_class = catalogue.find_model(settings.model)
+    # A file is data, so it never decides which module gets imported.
+    if ":" in settings.model and given is None:
+        raise UserError(
+            f"This model's class is not part of recbole-hyper. If you trust it, add --model={settings.model}"
+        )
+    model_class = catalogue.find_model(given or settings.model)
     model_settings = catalogue.settings_class(model_class).checked(json.loads(metadata["model_settings"]))
     config = Config(model_class, settings, model_settings)
     model = catalogue.build_model(config, dataset_for(config, data))
@@ -142,7 +165,9 @@ def _rebuild(metadata: dict[str, str], tensors: dict[str, Tensor], use_gpu: bool
         name.removeprefix("weights."): value for name, value in tensors.items() if name.startswith("weights.")
     }
     restore_weights(model, weights)
-    return SavedModel(config, model.eval(), data, matrix("known", shape))
+    if needs_two_domains(model_class) and not isinstance(model, Model):
+        model.set_phase("OVERLAP")
+    return SavedModel(config, model.eval(), data, _rows(tensors, "known", data.target.shape))
 
 
 def _run_settings(settings: RunSettings) -> dict[str, Any]:
@@ -162,7 +187,7 @@ def _run_settings(settings: RunSettings) -> dict[str, Any]:
 def _model_settings(config: Config, model: Any) -> dict[str, Any]:
     """With derived values written out, so that loading neither estimates them nor depends on defaults."""
     values = config.model_settings.model_dump(mode="json")
-    if isinstance(model, VectorModel):
+    if isinstance(model, Model):
         values |= model.resolved_settings()
     return values
 

@@ -21,6 +21,7 @@ from recbole_hyper.integration.any_model import score_items
 from recbole_hyper.layers.ranking import top_unseen, users_per_batch
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.log import logger
+from recbole_hyper.models import catalogue
 from recbole_hyper.models.base import Audience, VectorModel
 from recbole_hyper.serving.histories import History, history_matrix, read_history
 from recbole_hyper.serving.model_file import SavedModel, load_model
@@ -49,23 +50,28 @@ class Recommender:
     def __init__(self, saved: SavedModel) -> None:
         self.saved = saved
         self.name: str = saved.config["model"]
-        self.serves: frozenset[Audience] = getattr(saved.model, "serves", frozenset())
+        self.serves: frozenset[Audience] = catalogue.audiences(saved.model)
         self._device = saved.config["device"]
         self._users, self._items = saved.data.users, saved.data.items
         self._user_index = pd.Index(self._users.names, dtype=object)
         self._batch_size = users_per_batch(self._items.n_target)
         known = saved.known.copy()
         known.resize(len(self._users), self._items.n_target)
+        self._in_target, self._in_source = (
+            np.isin(np.arange(len(self._users)), [] if rows is None else np.flatnonzero(rows.getnnz(axis=1)))
+            for rows in (saved.data.target, saved.data.source)
+        )
         self._known = SparseMatrix.from_scipy(known, self._device)
 
     @property
     def users(self) -> list[str]:
-        """The target's users."""
-        return sorted(self._users.names[1 : self._users.n_target])
+        """The users who have training rows in the target."""
+        return sorted(self._users.names[self._in_target])
 
     @property
     def source_only_users(self) -> list[str]:
-        return sorted(self._users.names[self._users.n_target :])
+        """The users who have training rows in the source alone."""
+        return sorted(self._users.names[self._in_source & ~self._in_target])
 
     @property
     def items(self) -> list[str]:
@@ -118,10 +124,10 @@ class Recommender:
 
     def require(self, audience: Audience, asked_for: str = "") -> None:
         if audience not in self.serves:
-            able = "HCTS" if audience is Audience.SOURCE else "HAE, HGCF or HCTS"
+            able = [name for name, model in catalogue.MODELS.items() if audience in model.serves]
             raise UserError(
                 f"{self.name} cannot serve {audience.value}{asked_for}: it has no way to place them "
-                f"without training. Train a model that has, such as {able}."
+                f"without training. Train a model that has, such as {', '.join(able[:3])}."
             )
 
     def vector_model(self, purpose: str) -> VectorModel:
@@ -130,14 +136,12 @@ class Recommender:
         return self.saved.model
 
     def _known_users(self, names: pd.Index) -> Iterator[_Scored]:
-        numbers = self._user_index.get_indexer(names)
-        if len(unknown := names[numbers <= 0]):
+        numbers = self._user_index.get_indexer(names).clip(min=0)
+        in_target = self._in_target[numbers]
+        if len(unknown := names[~in_target & ~self._in_source[numbers]]):
             raise UserError(f"Unknown user {some(unknown)}. For a new user, give their items as history.")
-        if (
-            len(source_only := names[numbers >= self._users.n_target])
-            and not self.saved.config.settings.merge_domains
-        ):
-            self.require(Audience.SOURCE, f", such as {some(source_only)}")
+        if not in_target.all() and not self.saved.config.settings.merge_domains:
+            self.require(Audience.SOURCE, f", such as {some(names[~in_target])}")
 
         def score(rows: Tensor) -> tuple[Tensor, SparseMatrix]:
             users = torch.from_numpy(numbers).to(self._device)[rows]
@@ -155,7 +159,7 @@ class Recommender:
         settings, logs = self.saved.config.settings, []
         for given, domain, audience in (
             (history, settings.target_domain, Audience.HISTORY),
-            (source_history, settings.source_domain, Audience.SOURCE),
+            (source_history, settings.source_domain, Audience.SOURCE_HISTORY),
         ):
             if given is not None:
                 self.require(audience)
@@ -178,11 +182,10 @@ class Recommender:
         target_rows, source_rows = (
             SparseMatrix.from_scipy(each[usable], self._device) for each in (target, source)
         )
-        model = self.vector_model("serving new users")
 
         def score(rows: Tensor) -> tuple[Tensor, SparseMatrix]:
             seen = target_rows[rows]
-            return self._scores(model.history_vectors(seen, source_rows[rows]), model.item_vectors()), seen
+            return self.saved.model.history_scores(seen, source_rows[rows]), seen
 
         return itertools.chain(self._in_batches(names[usable], score) if usable.any() else (), others)
 
@@ -196,13 +199,10 @@ class Recommender:
             themselves = SparseMatrix(
                 torch.arange(len(items) + 1).to(items), items, items.float(), self._items.n_target
             )
-            return self._scores(*model.similar_item_vectors(items)), themselves
+            queries, keys = model.similar_item_vectors(items)
+            return queries @ keys.T, themselves
 
         return self._in_batches(names, score)
-
-    def _scores(self, queries: Tensor, item_vectors: Tensor) -> Tensor:
-        # With merged domains a model also has vectors for source items, which are never offered.
-        return queries @ item_vectors[: self._items.n_target].T
 
     def _in_batches(self, names: pd.Index, score: Any) -> Iterator[_Scored]:
         labels = names.to_numpy()
@@ -227,7 +227,9 @@ class Recommender:
         return penalty.index_fill_(0, torch.from_numpy(numbers).to(self._device), 0)
 
     def _table(self, batch: _Scored, k: int, barred: Tensor | None) -> pd.DataFrame:
-        scores = batch.scores if barred is None else batch.scores.add_(barred)
+        scores = batch.scores[:, : self._items.n_target]  # with merged domains, source items follow
+        if barred is not None:
+            scores += barred
         best, items = (each.cpu().numpy() for each in top_unseen(scores, batch.seen, k))
         rows, places = items.nonzero()
         return pd.DataFrame(
@@ -240,14 +242,21 @@ class Recommender:
         )
 
 
-def load(path: str | Path, *, use_gpu: bool = False) -> Recommender:
-    """Open a run's folder, or its model file."""
-    return Recommender(load_model(Path(path).expanduser(), use_gpu=use_gpu))
+def load(path: str | Path, *, use_gpu: bool = False, model: str | type | None = None) -> Recommender:
+    """Open a run's folder, or its model file. If the class is your own, name it as `model`."""
+    return Recommender(load_model(Path(path).expanduser(), use_gpu=use_gpu, model=model))
 
 
-def recommend(path: str | Path, users: IdList | None = None, k: int = 10, **request: Any) -> pd.DataFrame:
+def recommend(
+    path: str | Path,
+    users: IdList | None = None,
+    k: int = 10,
+    *,
+    model: str | type | None = None,
+    **request: Any,
+) -> pd.DataFrame:
     """`load(path).recommend(...)` in one call."""
-    return load(path).recommend(users, k, **request)
+    return load(path, model=model).recommend(users, k, **request)
 
 
 def _id_index(values: Any) -> pd.Index:

@@ -14,8 +14,15 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "random": {"split": {"RS": [0.8, 0.1, 0.1]}, "order": "RO", "mode": "full"},
     "temporal": {"split": {"RS": [0.8, 0.1, 0.1]}, "order": "TO", "mode": "full"},
     "leave_one_out": {"split": {"LS": "valid_and_test"}, "order": "auto", "mode": "uni99"},
+    "strong": {"split": {"strong": 0.2}, "order": "RO", "mode": "full"},
+    "cold_start": {"split": {"cold_start": 0.2}, "order": "RO", "mode": "full"},
 }
 DOMAINS = ("source_domain", "target_domain")
+# The settings that decide the rows and their split.
+DATA_KEYS = (
+    *DOMAINS, "valid_data", "test_data", "test_negatives", "user_link_file_path", "item_link_file_path",
+    "remove_twins", "eval_args",
+)  # fmt: skip
 
 _MAX_FILE_BYTES = 2**20
 # The keys that say which data a domain is. At the top level they mean the target; other keys mean both.
@@ -33,6 +40,14 @@ _Loader.add_implicit_resolver(
 
 def parse_yaml(text: str) -> Any:
     return yaml.load(text, _Loader)
+
+
+def parse_value(text: str) -> Any:
+    """The text as YAML if it is that, and else as it is, as for an interval such as [5,inf)."""
+    try:
+        return parse_yaml(text)
+    except yaml.YAMLError:
+        return text
 
 
 def read_yaml(path: str | Path) -> dict[str, Any]:
@@ -78,8 +93,12 @@ def combine(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 def _merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in update.items():
-        # The entries of a `split` are alternatives, so a new one replaces the old.
-        deep = key != "split" and isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        # A new `split`, or a new set of `variants`, replaces the old one whole.
+        deep = (
+            key not in ("split", "variants")
+            and isinstance(value, Mapping)
+            and isinstance(merged.get(key), Mapping)
+        )
         merged[key] = _merge(merged[key], value) if deep else value
     return merged
 

@@ -43,16 +43,21 @@ def _mode(value: Any) -> str:
 
 
 class Split(Strict):
-    """By ratio (RS), leave one out (LS), or at one point in time for all users (TS)."""
+    """By ratio (RS), leave one out (LS), at one point in time (TS), or by holding out a share of the users.
+
+    `strong` keeps those users out of training. `cold_start` hides the target rows of shared users.
+    """
 
     RS: Ratios | None = None
     LS: Literal["valid_and_test", "valid_only", "test_only"] | None = None
     TS: Ratios | None = None
+    strong: float | None = Field(default=None, gt=0, lt=1)
+    cold_start: float | None = Field(default=None, gt=0, lt=1)
 
     @model_validator(mode="after")
     def _exactly_one(self) -> "Split":
-        if [self.RS, self.LS, self.TS].count(None) != 2:
-            raise ValueError("give exactly one of RS, LS and TS")
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give exactly one of RS, LS, TS, strong and cold_start")
         return self
 
 
@@ -189,6 +194,13 @@ class RunSettings(Strict):
         needs_target = self.source_domain.is_named or any(each is not None for each in beside_target)
         if needs_target and not self.target_domain.is_named:
             raise ValueError("The target domain is missing. Give --data=FILE or --dataset=NAME")
+        split = self.eval_args.split
+        if (split.strong or split.cold_start) and any(
+            each is not None for each in (*beside_target, self.target_domain.benchmark_filename)
+        ):
+            raise ValueError(
+                "The strong and cold_start protocols make their own split, so give the data whole"
+            )
         return self
 
 

@@ -48,6 +48,16 @@ def test_pruning_gives_what_brute_force_gives(seed, dimensions):
     assert gromov_delta(torch.tensor(d, dtype=torch.float64)) == pytest.approx(expected, abs=1e-12)
 
 
+@given(st.integers(0, 2**31), st.integers(1, 30))
+def test_pruning_gives_the_plain_max_min_product_on_larger_spaces(seed, dimensions):
+    torch.manual_seed(seed)
+    points = torch.randn(120, dimensions, dtype=torch.float64) * torch.rand(120, 1).square()
+    distances = torch.cdist(points, points).fill_diagonal_(0)
+    products = (distances[0, :, None] + distances[0] - distances) / 2
+    plain = (torch.minimum(products[:, None], products).amax(2) - products).max()
+    assert gromov_delta(distances) == pytest.approx(float(plain), abs=1e-9)
+
+
 def test_very_sparse_data_is_not_taken_for_isolated_points():
     random = np.random.default_rng(0)
     popularity = 1 / np.arange(20, 50_020)

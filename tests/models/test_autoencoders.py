@@ -26,7 +26,7 @@ def test_auto_curvature_is_estimated_once_and_equals_the_command(caplog):
     result = recbole_hyper.run("HAE", output="run", **toy.pair() | toy.QUICK | {"epochs": 2})
     recbole_hyper.load("run")
     assert caplog.text.count("Curvature from the training rows") == 1
-    assert result["curvature"]["target"] == recbole_hyper.curvature(**toy.pair())["c"]
+    assert result["curvature"]["target"] == recbole_hyper.curvature(protocol="random", **toy.pair())["c"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's account of peak memory")

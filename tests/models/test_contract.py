@@ -12,6 +12,7 @@ from recbole.data.interaction import Interaction
 
 import recbole_hyper
 from recbole_hyper import DivergedError, UserError
+from recbole_hyper.experiment.tune import Search
 from recbole_hyper.integration.any_model import score_items
 from recbole_hyper.models.base import Audience, VectorModel
 from recbole_hyper.models.catalogue import MODELS
@@ -35,8 +36,13 @@ def short_run(name, output, **settings):
     return recbole_hyper.run(name, output=output, **toy.given_split() | toy.QUICK | {"epochs": 3} | settings)
 
 
-def test_finds_planted_tastes(recommender):
-    assert toy.share_in_own_group(recommender.recommend(all=True, k=3)) > 0.8  # popularity gets 0.2
+def assert_follows_tastes(name, lists):
+    share = toy.share_in_own_group(lists)
+    assert share < 0.3 if name == "Pop" else share > 0.8
+
+
+def test_finds_planted_tastes_which_popularity_cannot(name, recommender):
+    assert_follows_tastes(name, recommender.recommend(all=True, k=3))
 
 
 def test_ndcg_of_the_recommended_lists_is_the_reported_one(result, recommender):
@@ -78,25 +84,39 @@ def test_an_unknown_user_is_named_and_gets_no_list(recommender):
         recommender.recommend(["u1", "nobody"])
 
 
-def test_serves_new_users_if_it_says_so(recommender):
+def test_serves_new_users_if_it_says_so(name, recommender):
     history = {"u1001": ["t1_0", "t1_1", "t1_2", "t1_3"], "u1002": ["t2_4", "t2_5", "t2_6"]}
     if Audience.HISTORY not in recommender.serves:
         with pytest.raises(UserError, match="cannot serve new users"):
             recommender.recommend(history=history)
         return
     lists = recommender.recommend(history=history, k=5)
-    assert toy.share_in_own_group(lists) >= 0.9
+    assert_follows_tastes(name, lists)
     assert not lists["item"].isin(history["u1001"] + history["u1002"]).any()
 
 
-def test_serves_source_only_users_if_it_says_so(recommender):
+def test_serves_source_only_users_if_it_says_so(name, recommender):
     if Audience.SOURCE not in recommender.serves:
         with pytest.raises(UserError, match="cannot serve users known only from the source.*'u130'"):
             recommender.recommend("u130")
         return
     lists = recommender.recommend(source_only=True, k=5)
     assert lists["user"].nunique() == 20
-    assert toy.share_in_own_group(lists) > 0.7
+    assert_follows_tastes(name, lists)
+
+
+def test_serves_source_histories_if_it_says_so(recommender):
+    history = toy.pair()["source_data"].query("user_id == 'u130'").assign(user_id="new")
+    if Audience.SOURCE_HISTORY not in recommender.serves:
+        with pytest.raises(UserError, match="cannot serve new users from a history of source items"):
+            recommender.recommend(source_history=history)
+        return
+    new, known = recommender.recommend(source_history=history), recommender.recommend("u130")
+    assert new["item"].tolist() == known["item"].tolist()
+
+
+def test_its_search_space_holds_only_valid_settings(name):
+    assert bool(Search([{"model": name, **toy.pair()}]).space) == (name != "Pop")
 
 
 def test_search_over_exported_vectors_gives_the_recommended_lists(name, result, recommender):

@@ -63,7 +63,7 @@ def test_hgcf(settings):
         *triples,
         model.settings,
     )
-    assert_same_loss(model, fast, plain)
+    assert_same_loss(model, fast, len(batch) * plain)
 
 
 class PlainDomain:
@@ -152,10 +152,9 @@ def test_hcts(settings):
 
     source, target = PlainDomain(model.source, settings), PlainDomain(model.target, settings)
     plain = 0
-    for name, domain, tower in (("source", source, model.source), ("target", target, model.target)):
-        users = tower.user_number[batch[f"{name}_user_id"]]
-        items = (tower.item_number[batch[f"{prefix}{name}_item_id"]] for prefix in ("", "neg_"))
-        plain += eq.ranking_loss(domain.rows, domain.point, domain.squared_distance, users, *items, settings)
+    for name, *triples in model.own_triples(batch):
+        domain = source if name == "source" else target
+        plain += eq.ranking_loss(domain.rows, domain.point, domain.squared_distance, *triples, settings)
     directions = {
         "source_to_target": (source, target, source_draw, target_draw, model.source_to_target),
         "target_to_source": (target, source, target_draw, source_draw, model.target_to_source),

@@ -5,6 +5,7 @@ import torch
 
 import recbole_hyper
 from recbole_hyper.integration.cross_domain import CDR_INSTALLED, StandInRecommender
+from recbole_hyper.settings.layering import read_yaml
 from tests import toy
 from tests.files import ROOT
 
@@ -32,7 +33,7 @@ def only_the_source_tells():
 )
 def test_transfer_finds_what_only_the_source_reveals(change, finds_it):
     settings = {"epochs": 200, "eval_step": 0, "show_progress": False, **only_the_source_tells(), **change}
-    recbole_hyper.run(config_files=ROOT / "properties/hcts/strong_transfer.yaml", output="run", **settings)
+    recbole_hyper.run(config_files=ROOT / "properties/hcts_strong_transfer.yaml", output="run", **settings)
     tasteful = [f"t{group}_{item}" for group in range(4) for item in range(10)]
     lists = recbole_hyper.recommend("run", [f"u{user}" for user in range(160, 240)], k=5, items=tasteful)
     share = toy.share_in_own_group(lists)
@@ -62,15 +63,6 @@ def test_each_phase_trains_its_own_part(phase, trained):
     assert {name.split(".")[0] for name, each in model.named_parameters() if each.grad is not None} == trained
 
 
-def test_a_source_only_user_and_their_history_get_the_same_list(trained):
-    recommender = recbole_hyper.load(trained("HCTS")["output"])
-    history = toy.pair()["source_data"].query("user_id == 'u130'").assign(user_id="new")
-    assert (
-        recommender.recommend(source_history=history)["item"].tolist()
-        == recommender.recommend("u130")["item"].tolist()
-    )
-
-
 def test_one_shared_user_is_enough_for_a_finite_loss():
     _, model, train, *_ = toy.untrained("HCTS", source_data=toy.tastes("s", range(119, 140)))
     loss = model.calculate_loss(next(iter(train)))
@@ -89,10 +81,9 @@ def test_it_subclasses_recbole_cdr_whose_attributes_the_stand_in_has_too():
     )
 
 
-@pytest.mark.parametrize(
-    "path", sorted((ROOT / "properties/hcts").glob("*.yaml")), ids=lambda path: path.stem
-)
-def test_every_shipped_variant_trains_and_differs_from_the_default(path):
-    settings = toy.pair() | toy.QUICK | {"epochs": 4}
-    variant, default = recbole_hyper.run(config_files=path, **settings), recbole_hyper.run("HCTS", **settings)
-    assert variant["history"][-1]["loss"] != default["history"][-1]["loss"]
+def test_every_shipped_ablation_trains_and_differs_from_all_others():
+    variants = read_yaml(ROOT / "properties/hcts_paper.yaml")["variants"].values()
+    variants = [{key: value for key, value in each.items() if key != "tuned_as"} for each in variants]
+    variants += [{}, read_yaml(ROOT / "properties/hcts_literal.yaml")]
+    runs = [recbole_hyper.run(**toy.pair() | toy.QUICK | {"epochs": 4} | each) for each in variants]
+    assert len({run["history"][-1]["loss"] for run in runs}) == len(variants) == 12

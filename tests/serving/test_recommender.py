@@ -87,7 +87,7 @@ def test_a_new_user_with_no_known_item_is_reported(recommender, caplog):
         ({"history": ["?"]}, "none of the items of 'new'"),
         ({"history": []}, "no rows"),
         ({"similar_to": "s1_1"}, "Unknown item 's1_1'"),
-        ({"source_history": ["s1_1"]}, "HAE cannot serve users known only from the source"),
+        ({"source_history": ["s1_1"]}, "HAE cannot serve new users from a history of source items"),
     ],
     ids=str,
 )

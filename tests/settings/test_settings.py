@@ -6,6 +6,8 @@ import pytest
 
 import recbole_hyper
 from recbole_hyper import UserError, configure
+from recbole_hyper.experiment.entrants import plan
+from recbole_hyper.settings.layering import read_yaml
 from tests import toy
 from tests.files import ROOT, write
 
@@ -158,5 +160,6 @@ def test_the_host_program_is_neither_read_nor_changed(monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "properties").glob("*.yaml")), ids=lambda path: path.stem)
-def test_shipped_data_files_are_valid(path):
-    assert configure("HAE", path).settings.target_domain.is_named
+def test_shipped_files_are_valid(path):
+    _, entrants = plan([{"models": ["HAE"]}, read_yaml(path)])
+    assert len(entrants) >= 3

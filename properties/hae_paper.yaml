@@ -1,0 +1,16 @@
+# For `compare`: the HAE paper's leave-one-out table. Give a data set first, such as properties/ml-1m.yaml.
+seeds: [0, 1, 2]
+trials: 12
+topk: [1, 5, 10]
+valid_metric: NDCG@10
+metrics: [NDCG, Hit]
+epochs: 50
+eval_step: 2
+stopping_step: 3
+reference: HAE
+models: [HAE, HVAE, AE, SLIM, iALS, NMF, PureSVD, EASE, CrossEASE]
+variants:
+  HAE (c = 1): {model: HAE, curvature: 1}
+  HAE (HypLinear): {model: HAE, tuned_as: HAE, layer: hyplinear}
+  HAE (HypLinear, c = 1): {model: HAE, tuned_as: "HAE (c = 1)", layer: hyplinear, curvature: 1}
+  HVAE (c = 1): {model: HVAE, tuned_as: HVAE, curvature: 1}

@@ -1,3 +1,0 @@
-# Table 2, HCTS w/o center.
-model: HCTS
-calibration_weight: 0

@@ -1,3 +1,0 @@
-# Table 2, HCTS w/o t-s.
-model: HCTS
-transfer_directions: [source_to_target]

@@ -1,0 +1,201 @@
+"""Tune and run every entrant on the same splits, and keep what is finished."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import pandas as pd
+from pydantic import PositiveInt
+
+from recbole_hyper.data.corpus import Corpus
+from recbole_hyper.data.prepared import PreparedData, prepare
+from recbole_hyper.errors import UserError
+from recbole_hyper.experiment.configure import learning_values
+from recbole_hyper.experiment.entrants import Entrant, plan
+from recbole_hyper.experiment.folder import CHECKPOINT_FILE, PER_USER_FILE, RESULT_FILE, RunFolder, new_folder
+from recbole_hyper.experiment.pipeline import read_corpus, split_corpus
+from recbole_hyper.experiment.run import run_on
+from recbole_hyper.experiment.tune import TRIALS_FILE, Search
+from recbole_hyper.files import write_text
+from recbole_hyper.log import logger, quietly
+from recbole_hyper.models.catalogue import code_version
+from recbole_hyper.settings.base import Strict
+
+INDEX_FILE = "comparison.json"
+FORMAT_VERSION = 1
+
+
+class _Jobs(Strict):
+    jobs: PositiveInt
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A comparison's folder. Its index names the runs and studies that belong to its latest settings."""
+
+    folder: Path
+    index: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Comparison":
+        return cls(folder, json.loads((folder / INDEX_FILE).read_text(encoding="utf-8")))
+
+    @property
+    def runs(self) -> dict[str, list[Path]]:
+        return {label: [self.folder / run for run in runs] for label, runs in self.index["runs"].items()}
+
+    def results(self) -> dict[str, list[dict[str, Any]]]:
+        return {label: [read_result(run) for run in runs] for label, runs in self.runs.items()}
+
+    def per_user(self) -> pd.DataFrame:
+        options = {"dtype": {"user": str}, "keep_default_na": False, "float_precision": "round_trip"}
+        tables = [
+            pd.read_csv(run / PER_USER_FILE, **options).assign(model=label)
+            for label, runs in self.runs.items()
+            for run in runs
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    def trials(self) -> dict[str, pd.DataFrame]:
+        return {
+            label: pd.read_csv(self.folder / study / TRIALS_FILE)
+            for label, study in self.index["studies"].items()
+        }
+
+
+def read_result(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / RESULT_FILE).read_text(encoding="utf-8"))
+
+
+def run_comparison(layers: Sequence[Mapping[str, Any]], output: Path | None, jobs: int | None) -> Comparison:
+    options, entrants = plan(layers)
+    searches = {}
+    if options.trials:
+        with quietly():
+            searches = {
+                each.label: Search(each.layers(options.seeds[0])) for each in entrants if not each.tuned_as
+            }
+    config = entrants[0].config(options.seeds[0])
+    if jobs is None:
+        jobs = 1 if config["device"].type == "cuda" else min(joblib.cpu_count(only_physical_cores=True), 8)
+    jobs = _Jobs.checked({"jobs": jobs}).jobs
+    if output and not (output / INDEX_FILE).exists():
+        RunFolder(output).require_unused("Choose another output.", also=("results.csv", "report.html"))
+
+    corpus = read_corpus(config)
+    first_split = split_corpus(config, corpus)
+    if not len(first_split.test.users):
+        raise UserError("This split has no test rows to compare on.")
+    folder = output or new_folder(config.settings.checkpoint_dir, "compare")
+    index: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "seeds": options.seeds,
+        "trials": options.trials,
+    }
+    index |= {"reference": options.reference, "tuned": {}, "studies": {}, "runs": {}, "failed": {}}
+
+    to_tune = [each for each in entrants if each.label in searches and searches[each.label].space]
+    tunings = [
+        (each.label, (each, options.seeds[0], first_split, options.trials, folder)) for each in to_tune
+    ]
+    for label, outcome in _in_parallel(_tune, tunings, jobs, index["failed"]):
+        index["studies"][label], index["tuned"][label] = outcome
+        logger.info("%s is tuned: %s", label, index["tuned"][label])
+
+    runs = [
+        (each.label, (each, seed, index["tuned"].get(each.tuned_as or each.label), corpus, folder))
+        for each in entrants
+        for seed in options.seeds
+        if (each.tuned_as or each.label) not in index["failed"]
+    ]
+    finished: dict[tuple[str, int], str] = {}
+    for label, (seed, run, was_kept) in _in_parallel(_run, runs, jobs, index["failed"]):
+        finished[label, seed] = run
+        metric = config.settings.chosen_by
+        score = read_result(folder / run)["test"][metric]
+        logger.info(
+            "[%d/%d] %s, seed %d: test %s %.4f%s",
+            len(finished),
+            len(runs),
+            label,
+            seed,
+            metric,
+            score,
+            " (kept)" * was_kept,
+        )
+    for each in entrants:
+        if each.tuned_as in index["failed"]:
+            index["failed"].setdefault(
+                each.label, f"It takes its settings from {each.tuned_as}, which failed."
+            )
+        if each.label not in index["failed"]:
+            index["runs"][each.label] = [finished[each.label, seed] for seed in options.seeds]
+    if not index["runs"]:
+        raise UserError("Every model failed. {}: {}".format(*next(iter(index["failed"].items()))))
+    write_text(folder / INDEX_FILE, json.dumps(index, indent=2) + "\n")
+    return Comparison(folder, index)
+
+
+def _in_parallel(
+    work: Callable[..., Any], tasks: list[tuple[str, tuple[Any, ...]]], jobs: int, failed: dict[str, str]
+) -> Iterator[tuple[str, Any]]:
+    """Each task's label and outcome, as they finish. A task that fails is entered in `failed`."""
+    pool = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    for label, outcome, problem in pool(joblib.delayed(_guarded)(work, *task) for task in tasks):
+        if problem is None:
+            yield label, outcome
+        elif label not in failed:
+            failed[label] = problem
+            logger.warning("%s failed, and is left out: %s", label, problem)
+
+
+def _guarded(work: Callable[..., Any], label: str, arguments: tuple[Any, ...]) -> tuple[str, Any, str | None]:
+    try:
+        return label, work(*arguments), None
+    except Exception as error:  # one model's failure must not cost the others their results
+        return label, None, str(error) if isinstance(error, UserError) else repr(error)
+
+
+def _tune(
+    entrant: Entrant, seed: int, data: PreparedData, trials: int, root: Path
+) -> tuple[str, dict[str, Any]]:
+    with quietly():
+        search = Search(entrant.layers(seed))
+    # A study is shared between budgets: a larger one adds to it, and a smaller one reads its first trials.
+    name = _name("studies", entrant.label, [search.identity(data), code_version(search.config.model_class)])
+    return name, search.run(data, trials, root / name).best.user_attrs["settings"]
+
+
+def _run(
+    entrant: Entrant, seed: int, tuned: dict[str, Any] | None, corpus: Corpus, root: Path
+) -> tuple[int, str, bool]:
+    config, started = entrant.config(seed, tuned), time.perf_counter()
+    with quietly():
+        data = prepare(corpus, config.settings.eval_args, seed)
+        reported = [config["metrics"], config["topk"], config.settings.refit]
+        identity = [learning_values(config), reported, data.fingerprint(), code_version(config.model_class)]
+        name = _name("runs", f"{entrant.label}-seed{seed}", identity)
+        is_finished = (root / name / RESULT_FILE).exists()
+        if not is_finished:
+            run_on(
+                config,
+                corpus,
+                data,
+                RunFolder(root / name),
+                resume=True,
+                load_seconds=time.perf_counter() - started,
+            )
+            (root / name / CHECKPOINT_FILE).unlink()
+    return seed, name, is_finished
+
+
+def _name(kind: str, label: str, identity: Any) -> str:
+    """A folder's name. It changes with whatever the folder's contents depend on, so none is ever stale."""
+    digest = hashlib.sha256(json.dumps([label, identity], sort_keys=True).encode()).hexdigest()
+    return f"{kind}/{re.sub(r'[^A-Za-z0-9]+', '-', label).strip('-')[:60]}-{digest[:12]}"

@@ -1,0 +1,130 @@
+"""Who takes part in a comparison, and under which settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeInt
+
+from recbole_hyper.errors import UserError, did_you_mean
+from recbole_hyper.experiment.configure import needs_source, resolve, with_demo_data
+from recbole_hyper.integration.config import Config
+from recbole_hyper.log import logger, quietly
+from recbole_hyper.models import catalogue
+from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.layering import DATA_KEYS, combine
+from recbole_hyper.settings.run import OneOrMany, RunSettings
+
+
+class CompareOptions(Strict):
+    models: Annotated[list[type | str], OneOrMany] = []
+    variants: dict[str, dict[str, Any]] = {}
+    baselines: Annotated[list[str] | None, OneOrMany] = ["Pop", "CrossKNN"]
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], OneOrMany] = Field(
+        default=[0, 1, 2], min_length=1
+    )
+    trials: NonNegativeInt = 0
+    reference: str | None = None
+    # For each label, the changes to its model's search space.
+    search_space: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """`shared` holds what all entrants get, and `own` this one's settings.
+
+    With `tuned_as`, it takes the tuned settings of the entrant with that label, and has no search of its own.
+    """
+
+    label: str
+    shared: dict[str, Any]
+    own: dict[str, Any]
+    tuned_as: str | None = None
+
+    def config(self, seed: int, tuned: Mapping[str, Any] | None = None) -> Config:
+        with quietly():
+            return resolve(self.layers(seed, tuned))
+
+    def layers(self, seed: int, tuned: Mapping[str, Any] | None = None) -> list[Mapping[str, Any]]:
+        return [self.shared, tuned or {}, self.own, {"seed": seed, "show_progress": False}]
+
+
+def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entrant]]:
+    """Check every entrant's settings, before any data is read."""
+    shared = combine(layers)
+    given = {key: shared.pop(key) for key in CompareOptions.model_fields if key in shared}
+    if "seed" in shared:
+        given.setdefault("seeds", [shared.pop("seed")])
+    if "model" in shared and not given.get("variants"):
+        given.setdefault("models", [shared["model"]])
+    options = CompareOptions.checked(given)
+    if len(set(options.seeds)) < len(options.seeds):
+        raise UserError(
+            "A seed is listed twice. Equal seeds give equal runs, which would fake a small spread."
+        )
+    own = _own_settings(options, shared.pop("model", None))
+    classes = {label: catalogue.find_model(values["model"]) for label, values in own.items()}
+    two_domains = any(needs_source(classes[label], shared | values) for label, values in own.items())
+    shared = with_demo_data(shared, two_domains=two_domains)
+
+    for label in [*options.search_space, *([options.reference] if options.reference else [])]:
+        if label not in own:
+            raise UserError(
+                f"{label!r} is not among the compared: {', '.join(own)}.{did_you_mean(label, own)}"
+            )
+    entrants = []
+    for label, values in own.items():
+        tuned_as = values.pop("tuned_as", None)
+        values.setdefault("search_space", options.search_space.get(label))
+        spelt_out = {key for key, value in combine([values]).items() if value != {}}
+        if clash := spelt_out & {*DATA_KEYS, "seed", "metrics", "topk", "valid_metric"}:
+            raise UserError(f"The variant {label!r} sets {min(clash)}, which must be the same for all.")
+        entrants.append(Entrant(label, shared, values, tuned_as))
+    _check(entrants, options.seeds[0])
+    return options, entrants
+
+
+def _own_settings(options: CompareOptions, default_model: Any) -> dict[str, dict[str, Any]]:
+    variants = {label: {"model": default_model} | values for label, values in options.variants.items()}
+    if lacking := [label for label, values in variants.items() if values["model"] is None]:
+        raise UserError(f"The variant {lacking[0]!r} needs a `model`.")
+    own: dict[str, dict[str, Any]] = {}
+    for model in options.models:
+        if isinstance(model, str) and model in variants:
+            own[model] = variants[model]
+            continue
+        label = name = catalogue.find_model(model).__name__
+        while label in own:
+            label = f"{name} ({len([each for each in own if each.startswith(name)]) + 1})"
+        own[label] = {"model": model}
+    own |= variants
+    if not own:
+        raise UserError("Say what to compare, as in --models=HCTS,HAE, or with a `variants` block.")
+    for name in options.baselines or []:
+        if name.lower() != "none":
+            own.setdefault(catalogue.find_model(name).__name__, {"model": name})
+    return own
+
+
+def _check(entrants: list[Entrant], seed: int) -> None:
+    searchers = [each.label for each in entrants if each.tuned_as is None]
+    used = set(RunSettings.model_fields)
+    for entrant in entrants:
+        if entrant.tuned_as not in (None, *searchers):
+            raise UserError(
+                f"{entrant.label!r} is tuned_as {entrant.tuned_as!r}, "
+                f"but only these are tuned: {', '.join(searchers)}."
+            )
+        try:
+            known = entrant.config(seed).model_settings.model_dump().keys()
+        except UserError as error:
+            raise UserError(f"{entrant.label}: {error}") from None
+        used |= known
+        if idle := combine([entrant.own]).keys() - known - RunSettings.model_fields.keys() - {"search_space"}:
+            logger.warning(
+                "These settings of %s have no effect on its model: %s.",
+                entrant.label,
+                ", ".join(sorted(idle)),
+            )
+    if idle := entrants[0].shared.keys() - used:
+        logger.warning("These settings have no effect on any compared model: %s.", ", ".join(sorted(idle)))

@@ -1,0 +1,172 @@
+"""The `tune` command: a Bayesian search on validation data."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import optuna
+from pydantic import PositiveInt
+
+from recbole_hyper.data.corpus import load_corpus
+from recbole_hyper.data.prepared import PreparedData
+from recbole_hyper.errors import UserError
+from recbole_hyper.experiment.configure import ConfigFiles, as_values, layers_of, learning_values, resolve
+from recbole_hyper.experiment.folder import new_folder, write_csv, write_yaml
+from recbole_hyper.experiment.pipeline import loaders_for, split_corpus
+from recbole_hyper.experiment.study import Study
+from recbole_hyper.experiment.training import Training, planned_phases
+from recbole_hyper.integration.config import Config
+from recbole_hyper.log import logger, quietly
+from recbole_hyper.models import catalogue
+from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.layering import DATA_KEYS, combine
+from recbole_hyper.settings.search import Range, overridden
+
+BEST_FILE, TRIALS_FILE, STUDY_FILE = "best.yaml", "trials.csv", "study.journal"
+
+
+class _Options(Strict):
+    trials: PositiveInt = 20
+
+
+class Search:
+    """A model's settings and the space to search. A setting that the user fixed is not searched."""
+
+    def __init__(self, layers: Sequence[Mapping[str, Any]]) -> None:
+        self.layers, self.config = list(layers), resolve(layers)
+        given = combine(layers)
+        shipped = catalogue.search_space(self.config.model_class)
+        if fixed := [key for key in shipped if key in given and key not in (given.get("search_space") or {})]:
+            logger.info("%s keeps the given %s out of its search.", self.config["model"], ", ".join(fixed))
+        open_to_search = {key: choices for key, choices in shipped.items() if key not in fixed}
+        self.space = overridden(open_to_search, given.get("search_space"))
+        for key, choices in self.space.items():
+            if key.partition(".")[0] in (*DATA_KEYS, "model", "seed"):
+                raise UserError(f"{key} changes the data or the split, so trials with it would not compare.")
+            for value in (choices.low, choices.high) if isinstance(choices, Range) else choices:
+                self.with_values({key: value})
+        if not self.config.settings.eval_step:
+            raise UserError("Tuning chooses on validation, so eval_step cannot be 0.")
+
+    def with_values(self, values: Mapping[str, Any]) -> Config:
+        with quietly():
+            return resolve([*self.layers, values])
+
+    def run(
+        self,
+        data: PreparedData,
+        trials: int,
+        folder: Path,
+        storage: str | None = None,
+        name: str | None = None,
+    ) -> Study:
+        """Add trials until the study has this many, and write its files."""
+        if not len(data.valid.users):
+            raise UserError("Tuning chooses on validation, and this split has no validation rows.")
+        folder.mkdir(parents=True, exist_ok=True)
+        study = Study(
+            storage or str(folder / STUDY_FILE),
+            name or self.config["model"],
+            self.identity(data),
+            budget=trials,
+            maximise=self.config["valid_metric_bigger"],
+            seed=self.config["seed"],
+        )
+        while asked := study.ask(self.space, self._defaults()):
+            trial, values = asked
+            try:
+                outcome: float | Exception = self._score(trial, values, data)
+            except Exception as error:  # whatever a model raises ends only its own trial
+                outcome = error
+            except BaseException:
+                study.abandon(trial)
+                raise
+            study.tell(trial, outcome)
+            said = "pruned" if isinstance(outcome, optuna.TrialPruned) else outcome
+            said = f"{self.config.settings.chosen_by} {said:.4f}" if isinstance(said, float) else said
+            logger.info(
+                "%s trial %d of %d, %s: %s", self.config["model"], len(study.trials), trials, values, said
+            )
+        write_csv(folder / TRIALS_FILE, study.table())
+        write_yaml(folder / BEST_FILE, as_values(self.with_values(study.best.user_attrs["settings"])))
+        return study
+
+    def identity(self, data: PreparedData) -> dict[str, Any]:
+        """All that a trial's score depends on, apart from its own settings."""
+        space = {
+            key: each.model_dump() if isinstance(each, Range) else each for key, each in self.space.items()
+        }
+        identity = {"data set or split": data.fingerprint(with_test=False), "search_space": space}
+        return json.loads(json.dumps(identity | learning_values(self.config)))
+
+    def _defaults(self) -> dict[str, Any]:
+        """The first trial: the model's defaults, each moved into its range if it lies outside."""
+        defaults = {}
+        for key, choices in self.space.items():
+            value: Any = as_values(self.config)
+            for part in key.split("."):
+                value = (value or {}).get(part)
+            if isinstance(choices, Range):
+                value = (
+                    min(max(value, choices.low), choices.high)
+                    if isinstance(value, int | float)
+                    else choices.low
+                )
+            defaults[key] = value if isinstance(choices, Range) or value in choices else choices[0]
+        return defaults
+
+    def _score(self, trial: optuna.Trial, values: dict[str, Any], data: PreparedData) -> float:
+        config = self.with_values(values | {"show_progress": False})
+        phases = planned_phases(config)
+
+        def prune_if_behind(epoch: int, score: float) -> None:
+            trial.report(score, epoch)
+            if epoch < sum(count for _, count in phases) and trial.should_prune():
+                raise optuna.TrialPruned
+
+        train, valid, _ = loaders_for(config, data)
+        with quietly():
+            score = Training(config, train, valid, prune_if_behind).fit(phases).phases[-1].best_score
+        if score is None:
+            raise UserError("The last phase of train_epochs is SOURCE, which is never validated.")
+        return score
+
+
+def tune(
+    model: str | type | None = None,
+    config_files: ConfigFiles = None,
+    *,
+    output: str | Path | None = None,
+    storage: str | None = None,
+    study_name: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Search until the study has `trials` trials. Given the same `output` or `storage`, it resumes.
+
+    Returns the best trial's validation `value` and its `settings`, and the folder as `output`.
+    """
+    layers = layers_of(model, config_files, settings)
+    options = _Options.checked({key: value for key, value in combine(layers).items() if key == "trials"})
+    search = Search(layers)
+    config = search.config
+    if not search.space:
+        raise UserError(f"{config['model']} has nothing to tune. Give a search_space block.")
+    if output is not None:
+        folder = Path(output).expanduser()
+        if storage is None and (folder / BEST_FILE).exists() and not (folder / STUDY_FILE).exists():
+            raise UserError(
+                f"{folder} already holds {BEST_FILE}, but no study to continue. Choose another output."
+            )
+    data = split_corpus(config, load_corpus(config.settings, with_test=False))
+    if output is None:
+        folder = new_folder(config.settings.checkpoint_dir, f"tune-{config['model']}")
+    study = search.run(data, options.trials, folder, storage, study_name)
+    return {
+        "model": config.settings.model,
+        "metric": config.settings.chosen_by,
+        "value": study.best.value,
+        "settings": study.best.user_attrs["settings"],
+        "trials": len(study.trials),
+        "output": str(folder),
+    }

@@ -1,0 +1,45 @@
+from typing import Any
+
+from pydantic import Field
+from recbole.data.interaction import Interaction
+from torch import Tensor
+
+from recbole_hyper.layers.losses import pointwise_loss
+from recbole_hyper.models.base import Audience, VectorModel
+from recbole_hyper.models.baselines import blocks
+from recbole_hyper.models.two_domains import TwoDomainModel
+from recbole_hyper.settings.search import Range
+
+
+class CMFSettings(blocks.EmbeddingSettings):
+    alpha: float = Field(default=0.3, ge=0, le=1)
+
+
+class CMF(VectorModel, TwoDomainModel):
+    """Collective matrix factorisation (Singh and Gordon, 2008): both domains share each user's vector.
+
+    `alpha` is the source's share of the logistic loss. Adam on sampled negatives replaces Newton steps.
+    """
+
+    Settings = CMFSettings
+    serves = frozenset({Audience.SOURCE})
+    training_defaults = blocks.TRAINING_DEFAULTS
+    search_space = {**blocks.SEARCH_SPACE, "alpha": Range(low=0.05, high=0.6)}
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.users = blocks.Table(self.total_num_users, self.settings.embedding_size)
+        self.items = blocks.Table(self.total_num_items, self.settings.embedding_size)
+
+    def loss(self, interaction: Interaction) -> Tensor:
+        total, shares = self.no_loss(), {"source": self.settings.alpha, "target": 1 - self.settings.alpha}
+        for domain, users, items, negatives in self.triples(interaction):
+            scores = blocks.pair_scores(self.users(users), self.items.weight, items, negatives)
+            total = total + shares[domain] * pointwise_loss(*scores)
+        return total
+
+    def user_vectors(self, users: Tensor) -> Tensor:
+        return self.users(users)
+
+    def item_vectors(self) -> Tensor:
+        return self.items.weight[: self.target_num_items]

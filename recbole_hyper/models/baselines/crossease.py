@@ -1,0 +1,91 @@
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat
+from scipy import sparse
+from torch import Tensor
+
+from recbole_hyper.errors import UserError
+from recbole_hyper.layers.propagation import degree_scale
+from recbole_hyper.layers.ranking import users_per_batch
+from recbole_hyper.layers.sparse import SparseMatrix
+from recbole_hyper.memory import require_memory
+from recbole_hyper.models.base import Audience
+from recbole_hyper.models.baselines.solved import HistoryModel
+from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.search import Range, log_range
+
+
+class CrossEASESettings(Strict):
+    regularisation: PositiveFloat = 10.0
+    user_exponent: NonNegativeFloat = 0.3
+    input_exponent: NonNegativeFloat = 0.2
+    popularity_exponent: float = 0.0
+    source_weight: NonNegativeFloat = 0.2
+
+
+class CrossEASE(HistoryModel):
+    """EASE (Steck, 2019) on degree-normalised rows, for one domain or two.
+
+    Each target item is regressed on all other items, source items among them. `regularisation` is in
+    units of the mean squared length of a target item's column, so that it carries over between data sets.
+    The solve is in float32, in the smaller of the user space and the item space.
+    """
+
+    Settings = CrossEASESettings
+    serves = frozenset(Audience)
+    search_space = {
+        "regularisation": log_range(1.0, 100.0),
+        "user_exponent": Range(low=0.0, high=0.6),
+        "input_exponent": Range(low=0.0, high=0.5),
+        "popularity_exponent": Range(low=-0.25, high=0.15),
+        "source_weight": [0.0, 0.1, 0.2, 0.4],
+    }
+
+    def solve(self) -> None:
+        settings, n_items = self.settings, self.n_items
+        rows = self.rows[self.rows[:, :n_items].getnnz(axis=1) > 0]
+        self._input_scale = sparse.diags(
+            degree_scale(rows, 0, settings.input_exponent) * self.column_weights()
+        )
+        users = sparse.diags(degree_scale(rows[:, :n_items], 1, settings.user_exponent))
+        X = (users @ rows @ self._input_scale).tocsr().astype(np.float32)
+        ridge = settings.regularisation * float(X[:, :n_items].power(2).sum()) / n_items
+        size = min(X.shape)
+        advice = "Filter rare items with item_inter_num_interval, or use CrossKNN."
+        require_memory(4 * size * (2 * size + n_items), f"CrossEASE on {size:,} users or items", advice)
+
+        # Off its diagonal, EASE's weights are C / (1 − diag C), where C = Xᵀ(XXᵀ + λ)⁻¹X = I − λ(XᵀX + λ)⁻¹.
+        self._users = SparseMatrix.from_scipy(X, self.device) if X.shape[0] < X.shape[1] else None
+        if self._users is None:
+            weights = self._inverse_gram(X.T.tocsr(), ridge)[:, :n_items].mul_(-ridge)
+            diagonal = weights.diagonal().add_(1).clone()
+        else:
+            columns = SparseMatrix.from_scipy(X[:, :n_items].T, self.device)
+            weights = (columns @ self._inverse_gram(X, ridge)).T
+            own = columns.values * weights[columns.columns, columns.rows]
+            diagonal = own.new_zeros(n_items).index_add_(0, columns.rows, own)
+        popularity = self.popularity.clamp_min(1) ** (settings.input_exponent + settings.popularity_exponent)
+        self._weights = weights.mul_(popularity / (1 - diagonal).clamp_min(1e-6)).contiguous()
+
+    def score_rows(self, rows: sparse.csr_matrix) -> Tensor:
+        inputs = rows @ self._input_scale
+        if self._users is None:
+            scores = SparseMatrix.from_scipy(inputs, self.device) @ self._weights
+        else:
+            scores = (self._users @ self.as_tensor(inputs.T.toarray())).T @ self._weights
+        # A history that the model makes nothing of falls back on popularity.
+        return scores.add_(self.popularity, alpha=1e-20)
+
+    def _inverse_gram(self, vectors: sparse.csr_matrix, ridge: float) -> Tensor:
+        count, transposed = vectors.shape[0], vectors.T.tocsr()
+        gram, step = torch.empty(count, count, device=self.device), users_per_batch(count)
+        for start in range(0, count, step):
+            gram[start : start + step] = self.as_tensor(
+                (vectors[start : start + step] @ transposed).toarray()
+            )
+        gram.diagonal().add_(ridge)
+        factor, failed = torch.linalg.cholesky_ex(gram)
+        if failed:
+            raise UserError("CrossEASE cannot be solved in float32 with so little regularisation. Raise it.")
+        del gram
+        return torch.cholesky_inverse(factor).T  # symmetric, and in this order its rows are contiguous

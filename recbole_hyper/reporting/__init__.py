@@ -1,0 +1,1 @@
+"""Tables, figures and the HTML page, made from the files that runs leave."""

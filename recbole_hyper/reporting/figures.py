@@ -1,0 +1,189 @@
+"""The report's figures. None uses pyplot, so none needs a screen or disturbs a notebook."""
+
+import math
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+
+from recbole_hyper.data.numbered import TrainingData
+
+STYLE: Any = {
+    "text.parse_math": False,  # labels are users' text
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": "medium",
+    "legend.frameon": False,
+    "legend.fontsize": "small",
+    "figure.constrained_layout.use": True,
+}
+_BLUE, _ORANGE, _GREY = "#2b6cb0", "#dd6b20", "#718096"
+_MOST_POINTS = 20_000
+
+
+def long_tail(data: TrainingData) -> Figure:
+    """How unequally training rows are spread over items and over users, in each domain and in both."""
+    figure, panels = _panels(2, columns=2, width=4.6, height=3.3)
+    for panel, axis, kind in zip(panels, (0, 1), ("items", "users"), strict=True):
+        counts = {"target": data.target.getnnz(axis=axis)}
+        if data.source is not None:
+            counts["source"] = data.source.getnnz(axis=axis)
+            padding = len(counts["source"]) - len(counts["target"])
+            counts["merged"] = counts["source"] + np.pad(counts["target"], (0, padding))
+        for (name, values), colour in zip(counts.items(), (_BLUE, _ORANGE, _GREY), strict=False):
+            values = np.sort(values[values > 0])[::-1]
+            share = values[: math.ceil(len(values) / 10)].sum() / values.sum()
+            panel.loglog(
+                np.arange(len(values)) + 1, values, color=colour, label=f"{name}: top 10% hold {share:.0%}"
+            )
+        panel.set(xlabel=f"{kind}, by number of rows", ylabel="rows")
+        _plain_log_ticks(panel.xaxis, panel.yaxis)
+        panel.legend()
+    return figure
+
+
+def learning_curves(histories: dict[str, list[dict[str, Any]]], metric: str) -> Figure:
+    """Validation score by epoch, each model's loss, and the curvatures that are learned."""
+    tables = {label: pd.json_normalize(history).set_index("epoch") for label, history in histories.items()}
+    learned = {
+        (label, column.partition(".")[2]): table[column]
+        for label, table in tables.items()
+        for column in table.filter(like="curvature.")
+        if table[column].nunique() > 1
+    }
+    figure, panels = _panels(2 + bool(learned), columns=3, width=3.6, height=3.2 + 0.06 * len(tables))
+    palette = mpl.colormaps["tab10" if len(tables) <= 10 else "tab20"]
+    colours = {label: palette(number % palette.N) for number, label in enumerate(tables)}
+    lines = []
+    for label, table in tables.items():
+        if "valid" in table:
+            panels[0].plot(table["valid"].dropna(), color=colours[label], marker=".", markersize=3)
+        lines += panels[1].plot(table["loss"] / (abs(table["loss"].iloc[0]) or 1), color=colours[label])
+    panels[0].set(xlabel="epoch", ylabel=f"validation {metric}")
+    panels[1].set(xlabel="epoch", ylabel="loss ÷ first epoch's")
+    for (label, domain), values in learned.items():
+        panels[2].plot(values, color=colours[label], linestyle="--" if domain == "source" else "-")
+        panels[2].set(xlabel="epoch", ylabel="learned c (dashed: source)")
+    figure.legend(
+        lines, [f" {label}" for label in tables], loc="outside lower center", ncols=min(len(tables), 6)
+    )
+    return figure
+
+
+def poincare_disks(embeddings: dict[str, tuple[np.ndarray, float]], popularity: np.ndarray) -> Figure:
+    """Each model's items, given as tangent vectors and c, at their true distance from the origin.
+
+    Only the angle is a projection: onto the two principal components of the items' directions.
+    """
+    figure, panels = _panels(len(embeddings), columns=3, width=3.8, height=3.5)
+    shown = np.flatnonzero(popularity)
+    shown = shown[:: math.ceil(len(shown) / _MOST_POINTS)]
+    shown = shown[popularity[shown].argsort(kind="stable")]  # popular items are drawn on top
+    for panel, (label, (tangents, c)) in zip(panels, embeddings.items(), strict=True):
+        lengths = np.linalg.norm(tangents[shown], axis=1)
+        directions = tangents[shown] / np.maximum(lengths, 1e-12)[:, None]
+        directions -= directions.mean(axis=0)
+        plane = np.pad(directions @ np.linalg.svd(directions, full_matrices=False)[2][:2].T, ((0, 0), (0, 1)))
+        angles, radii = np.arctan2(plane[:, 1], plane[:, 0]), np.tanh(c**0.5 * lengths / 2)
+        # Items that all lie near the origin would be one dot, so the view closes in on them.
+        reach = 1.0 if radii.max() > 0.4 else 1.15 * float(radii.max()) or 1.0
+        points = panel.scatter(
+            radii * np.cos(angles),
+            radii * np.sin(angles),
+            c=popularity[shown],
+            s=4,
+            norm=LogNorm(),
+            linewidths=0,
+            rasterized=True,
+        )
+        panel.add_patch(Circle((0, 0), reach, fill=False, color=_GREY, linestyle="-" if reach == 1 else ":"))
+        title = f"{label}, c = {c:.2g}" + (f"\ndotted: {reach:.2g} of the disk's radius" if reach < 1 else "")
+        panel.set(
+            xlim=(-1.03 * reach, 1.03 * reach), ylim=(-1.03 * reach, 1.03 * reach), aspect=1, title=title
+        )
+        panel.set_axis_off()
+    _plain_log_ticks(figure.colorbar(points, ax=panels, label="training rows", shrink=0.8).ax.yaxis)
+    return figure
+
+
+def results_with_intervals(summary: pd.DataFrame, metrics: list[str]) -> Figure:
+    figure, panels = _ranked_panels(summary, metrics[0], len(metrics))
+    for panel, metric in zip(panels, metrics, strict=True):
+        ordered = summary.sort_values(metrics[0])
+        margins = (ordered[f"{metric} ci_high"] - ordered[metric]).fillna(0)
+        panel.errorbar(ordered[metric], range(len(ordered)), xerr=margins, fmt="o", color=_BLUE, capsize=3)
+        panel.set(xlabel=f"test {metric}")
+    return figure
+
+
+def head_and_tail(summary: pd.DataFrame, metric: str) -> Figure:
+    figure, panels = _ranked_panels(summary, metric, 2)
+    titles = {"head": "the most popular 10% of items", "tail": "the other 90%"}
+    for panel, (group, title), colour in zip(panels, titles.items(), (_BLUE, _ORANGE), strict=True):
+        panel.barh(range(len(summary)), summary.sort_values(metric)[f"{group} {metric}"], color=colour)
+        panel.set(xlabel=f"share of test {metric}", title=title)
+    return figure
+
+
+def sensitivity(label: str, trials: pd.DataFrame, metric: str) -> Figure:
+    """Each trial's score against each tuned setting. A pruned trial shows its last score."""
+    settings = list(trials.columns[trials.columns.get_loc("error") + 1 :])
+    figure, panels = _panels(
+        len(settings), columns=6, width=2.1 if len(settings) > 2 else 3, height=2.4, sharey=True
+    )
+    scored = trials.dropna(subset="value")
+    for panel, setting in zip(panels, settings, strict=True):
+        values = scored[setting]
+        if values.dtype.kind not in "if":
+            values = values.astype(str)
+            panel.tick_params(axis="x", labelrotation=40, labelsize="x-small")
+        elif 0 < 8 * values.min() < values.max():
+            panel.set_xscale("log")
+            _plain_log_ticks(panel.xaxis)
+        is_complete = scored["state"] == "complete"
+        panel.scatter(
+            list(values),
+            scored["value"],
+            s=18,
+            edgecolors=_BLUE,
+            facecolors=np.where(is_complete, _BLUE, "white"),
+        )
+        panel.set(xlabel=setting)
+    panels[0].set(ylabel=f"validation {metric}")
+    figure.suptitle(label, x=0.01, horizontalalignment="left", fontsize="medium", fontweight="bold")
+    return figure
+
+
+def _panels(
+    count: int, *, columns: int, width: float, height: float, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(width * columns + 0.8, height * rows))
+    panels = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for spare in panels[count:]:
+        spare.remove()
+    return figure, panels[:count]
+
+
+def _ranked_panels(summary: pd.DataFrame, metric: str, count: int) -> tuple[Figure, list[Axes]]:
+    figure, panels = _panels(count, columns=count, width=3.3, height=1.1 + 0.24 * len(summary), sharey=True)
+    panels[0].set_yticks(range(len(summary)), summary.sort_values(metric).index)
+    for panel in panels:
+        panel.grid(color="#e2e8f0")
+        panel.set_axisbelow(True)
+        panel.locator_params(axis="x", nbins=5)
+        panel.set_ylim(-0.7, len(summary) - 0.3)
+    return figure, panels
+
+
+def _plain_log_ticks(*axes: Any) -> None:
+    """The default labels are mathematics, which the style turns off."""
+    for axis in axes:
+        axis.set_major_formatter(mpl.ticker.FormatStrFormatter("%g"))
+        axis.set_minor_formatter(mpl.ticker.NullFormatter())
