@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 
 from recbole_hyper.data.corpus import load_corpus
 from recbole_hyper.data.prepared import PreparedData
-from recbole_hyper.errors import UserError
+from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.experiment.configure import ConfigFiles, as_values, layers_of, learning_values, resolve
 from recbole_hyper.experiment.folder import new_folder, write_csv, write_yaml
 from recbole_hyper.experiment.pipeline import loaders_for, split_corpus
@@ -20,6 +20,7 @@ from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models import catalogue
 from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.domain import DomainSettings
 from recbole_hyper.settings.layering import DATA_KEYS, combine
 from recbole_hyper.settings.search import Range, overridden
 
@@ -42,8 +43,15 @@ class Search:
         open_to_search = {key: choices for key, choices in shipped.items() if key not in fixed}
         self.space = overridden(open_to_search, given.get("search_space"))
         for key, choices in self.space.items():
-            if key.partition(".")[0] in (*DATA_KEYS, "model", "seed"):
+            name = key.partition(".")[0]
+            if name in (*DATA_KEYS, *DomainSettings.model_fields, "protocol", "model", "seed"):
                 raise UserError(f"{key} changes the data or the split, so trials with it would not compare.")
+            if name not in (known := as_values(self.config)) and not catalogue.is_foreign(
+                self.config.model_class
+            ):
+                raise UserError(
+                    f"{self.config['model']} has no setting {key} to search.{did_you_mean(name, known)}"
+                )
             for value in (choices.low, choices.high) if isinstance(choices, Range) else choices:
                 self.with_values({key: value})
         if not self.config.settings.eval_step:
