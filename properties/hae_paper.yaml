@@ -1,6 +1,6 @@
 # For `compare`: the HAE paper's leave-one-out table. Give a data set first, such as properties/ml-1m.yaml.
-seeds: [0, 1, 2]
-trials: 12
+seeds: [0]
+trials: 8
 topk: [1, 5, 10]
 valid_metric: NDCG@10
 metrics: [NDCG, Hit]

@@ -1,7 +1,7 @@
 # For `compare`: the HAE paper's strong generalisation, in which test users are absent from training.
 # Give a data set first, such as properties/ml-20m.yaml.
 seeds: [0, 1, 2]
-trials: 12
+trials: 8
 topk: [50, 100]
 valid_metric: NDCG@100
 metrics: [NDCG, Recall]

@@ -9,3 +9,5 @@ user_balance: 0
 weight_averaging: 0
 learning_rate: 1e-4
 stopping_step: 30
+row_balance: 0
+curvature: 1

@@ -84,6 +84,7 @@ def ranking_loss(rows, point, squared_distance, users, items, negatives, setting
             total, count = total - weight * logits.log_softmax(0)[0], count + weight
         else:
             hinges = (near - far + settings.margin).clamp_min(0)
+            weight = weight * (hinges > 0).sum().clamp_min(1) ** -settings.row_balance
             triples = (hinges > 0).sum() if settings.loss_average == "active" else len(rivals)
             total, count = total + weight * hinges.sum(), count + weight * triples
     return total / count

@@ -34,6 +34,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
             "test_negatives": "a file of fixed test candidates",
             "epochs": "the most epochs to train",
             "output": "the run's folder (default: a new one in saved/)",
+            "retrain?": "before the test, train again on the training and validation rows",
             "refit?": "then train again on all rows, and save that model",
             "resume?": "continue the run in --output",
             "overwrite?": "replace the run in --output",

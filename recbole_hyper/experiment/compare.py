@@ -178,7 +178,7 @@ def _run(
     config, started = entrant.config(seed, tuned), time.perf_counter()
     with quietly():
         data = prepare(corpus, config.settings.eval_args, seed)
-        reported = [config["metrics"], config["topk"], config.settings.refit]
+        reported = [config["metrics"], config["topk"], config.settings.refit, config.settings.retrain]
         identity = [learning_values(config), reported, data.fingerprint(), code_version(config.model_class)]
         name = _name("runs", f"{entrant.label}-seed{seed}", identity)
         is_finished = (root / name / RESULT_FILE).exists()

@@ -53,7 +53,8 @@ def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
     model_class = catalogue.find_model(model if isinstance(model, type) else str(model))
     defaults = dict(catalogue.training_defaults(model_class))
     if values.get("test_negatives") is not None:
-        defaults["eval_args"] = PROTOCOLS["leave_one_out"]
+        # The protocol of published negatives, whose tested models have seen all rows but the test rows.
+        defaults |= {"eval_args": PROTOCOLS["leave_one_out"], "retrain": values.get("valid_data") is None}
     values = combine([defaults, values, {"model": catalogue.name_of(model_class)}])
     values = with_demo_data(values, two_domains=needs_source(model_class, values))
     for key in COMMAND_KEYS:  # so that one file can serve `run`, `tune` and `compare`
@@ -109,7 +110,17 @@ def as_values(config: Config) -> dict[str, Any]:
 
 def learning_values(config: Config) -> dict[str, Any]:
     """The settings that decide what a model learns from given data."""
-    aside = {*DATA_KEYS, "show_progress", "checkpoint_dir", "use_gpu", "gpu_id", "metrics", "topk", "refit"}
+    aside = {
+        *DATA_KEYS,
+        "show_progress",
+        "checkpoint_dir",
+        "use_gpu",
+        "gpu_id",
+        "metrics",
+        "topk",
+        "refit",
+        "retrain",
+    }
     values = {key: value for key, value in as_values(config).items() if key not in aside}
     return values | {"valid_metric": config.settings.chosen_by}
 

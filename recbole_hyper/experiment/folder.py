@@ -21,7 +21,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 
 # A resumed run may change these. Where the data lies may change too, if its fingerprint does not.
 _FREE_ON_RESUME = {
-    "epochs", "stopping_step", "refit", "metrics", "show_progress", "use_gpu", "gpu_id",
+    "epochs", "stopping_step", "refit", "retrain", "metrics", "show_progress", "use_gpu", "gpu_id",
     "checkpoint_dir", "valid_data", "test_data", "user_link_file_path", "item_link_file_path", *DOMAINS,
 }  # fmt: skip
 
@@ -74,8 +74,8 @@ class RunFolder:
             write_yaml(self.path / CONFIG_FILE, settings)
         return checkpoint
 
-    def refit_checkpoint(self, epochs: int) -> Checkpoint:
-        return Checkpoint(self.path / f"refit-{epochs}.{CHECKPOINT_FILE}")
+    def refit_checkpoint(self, rows: int, epochs: int) -> Checkpoint:
+        return Checkpoint(self.path / f"refit-{rows}-{epochs}.{CHECKPOINT_FILE}")
 
     def finish(self, settings: dict[str, Any], result: dict[str, Any], per_user: pd.DataFrame) -> None:
         write_yaml(self.path / CONFIG_FILE, settings)

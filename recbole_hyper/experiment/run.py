@@ -1,13 +1,14 @@
 """The `run` command: train, choose the best epoch on validation, test, and save."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from recbole_hyper.data.corpus import Corpus
 from recbole_hyper.data.datasets import dataset_for
 from recbole_hyper.data.loaders import train_loader
-from recbole_hyper.data.numbered import all_rows
+from recbole_hyper.data.numbered import TrainingData, all_rows
 from recbole_hyper.data.prepared import PreparedData
 from recbole_hyper.errors import UserError
 from recbole_hyper.experiment.configure import ConfigFiles, as_values, layers_of, resolve
@@ -68,13 +69,19 @@ def run_on(
         checkpoint = folder.begin(as_values(config), data.fingerprint(), resume=resume)
         try:
             record = training.fit(planned_phases(config), checkpoint)
-            result, per_user = summarise(training, data, valid, test, load_seconds)
+            final, learned_from = training, data.training
+            if config.settings.retrain:
+                learned_from = replace(data.training, target=data.test.known)
+                final = _train_again(config, learned_from, record, folder)
+            result, per_user = summarise(training, final.model, data, valid, test, load_seconds)
+            result["seconds"]["train"] += final.record.train_seconds * config.settings.retrain
             result["memory_mb"] = memory.megabytes
+            known = data.training.target if data.test.users_are_new else data.test.known
             if config.settings.refit:
-                result["refit"] = _refit(config, corpus, record, folder)
-            else:
-                known = data.training.target if data.test.users_are_new else data.test.known
-                save_model(folder.path / MODEL_FILE, config, training.model, data.training, known)
+                learned_from = all_rows(corpus)
+                final, known = _train_again(config, learned_from, record, folder), learned_from.target
+                result["refit"] = {"epochs": len(final.record.history), "interactions": known.nnz}
+            save_model(folder.path / MODEL_FILE, config, final.model, learned_from, known)
         except KeyboardInterrupt:
             logger.warning("Interrupted. Continue with: recbole-hyper --resume --output=%s", folder.path)
             raise
@@ -82,15 +89,13 @@ def run_on(
     return result | {"output": str(folder.path)}
 
 
-def _refit(config: Config, corpus: Corpus, record: Record, folder: RunFolder) -> dict[str, int]:
-    """Save a new model, trained on every row for as many epochs as validation chose."""
+def _train_again(config: Config, data: TrainingData, record: Record, folder: RunFolder) -> Training:
+    """A new model, trained on more rows for as many epochs as validation chose."""
     phases = [
         (name, done.best_epoch) for (name, _), done in zip(planned_phases(config), record.phases, strict=True)
     ]
     epochs = sum(count for _, count in phases)
-    data = all_rows(corpus)
-    logger.info("Training again on all %s rows, for %d epochs.", f"{data.target.nnz:,}", epochs)
+    logger.info("Training again on %s rows, for %d epochs.", f"{data.target.nnz:,}", epochs)
     training = Training(config, train_loader(config, dataset_for(config, data)))
-    training.fit(phases, folder.refit_checkpoint(epochs))
-    save_model(folder.path / MODEL_FILE, config, training.model, data, data.target)
-    return {"epochs": epochs, "interactions": data.target.nnz}
+    training.fit(phases, folder.refit_checkpoint(data.target.nnz, epochs))
+    return training

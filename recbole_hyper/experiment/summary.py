@@ -20,13 +20,18 @@ HEAD_SHARE = 0.1
 
 
 def summarise(
-    training: Training, data: PreparedData, valid: HeldOutLoader, test: HeldOutLoader, load_seconds: float
+    training: Training,
+    model: Any,
+    data: PreparedData,
+    valid: HeldOutLoader,
+    test: HeldOutLoader,
+    load_seconds: float,
 ) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The contents of result.json, and each user's test metrics."""
-    config, model, record = training.config, training.model, training.record
+    """The contents of result.json, and each user's test metrics. `model` is the one to test."""
+    config, record = training.config, training.record
     started = time.perf_counter()
     with seeded(config.settings.seed):
-        valid_metrics, _ = evaluate(config, model, valid, config["metrics"]) if valid else ({}, None)
+        valid_metrics, _ = evaluate(config, training.model, valid, config["metrics"]) if valid else ({}, None)
         test_metrics, ranking = evaluate(config, model, test, config["metrics"]) if test else ({}, None)
     evaluate_seconds = record.evaluate_seconds + time.perf_counter() - started
     per_user = _per_user(config, ranking) if ranking else pd.DataFrame()

@@ -11,21 +11,30 @@ OUT_OF_REACH = 1e9
 
 
 def margin_loss(
-    near: Tensor, far: Tensor, owners: Tensor, weights: Tensor, margin: float, *, over_active: bool
+    near: Tensor,
+    far: Tensor,
+    owners: Tensor,
+    weights: Tensor,
+    margin: float,
+    *,
+    row_balance: float,
+    over_active: bool,
 ) -> Tensor:
     """The weighted mean of max(0, near[r] − far[owners[r], k] + margin) over all rows r and negatives k.
 
-    `near` is a column of squared distances, and `weights` has an entry for each row of `far`. With
-    `over_active`, triples that already keep the margin do not count towards the mean, so that the
-    gradient does not fade as they become the majority.
+    `near` is a column of squared distances, and `weights` has an entry for each row of `far`. A triple is
+    active while it breaks the margin. A row with n active triples weighs n^−row_balance, so that the
+    hardest rows do not drown the rest. With `over_active`, only active triples count towards the mean,
+    so that the gradient does not fade as they become few.
     """
     reach = near + margin
     # Once the active triples are known the loss is linear, so the backward pass never sees them all.
     with torch.no_grad():
         active = far.index_select(0, owners).lt_(reach)
-        row_weights = weights.index_select(0, owners)
-        near_weights = active.sum(1).mul_(row_weights)
-        far_weights = torch.zeros_like(far).index_add_(0, owners, active).mul_(weights[:, None])
+        counts = active.sum(1)
+        row_weights = counts.clamp_min(1).pow_(-row_balance).mul_(weights.index_select(0, owners))
+        near_weights = counts * row_weights
+        far_weights = torch.zeros_like(far).index_add_(0, owners, active.mul_(row_weights[:, None]))
         total = near_weights.sum() if over_active else row_weights.sum() * far.shape[1]
     return (near_weights @ reach[:, 0] - far_weights.view(-1) @ far.view(-1)) / total.clamp_min(weights.min())
 

@@ -18,30 +18,31 @@ from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import Range, SearchSpace, log_range
 
 GRAPH_SEARCH_SPACE: SearchSpace = {
-    "learning_rate": log_range(1e-4, 2e-3),
+    "learning_rate": log_range(2e-4, 3e-3),
     "margin": log_range(0.1, 1.0),
-    "curvature": log_range(0.3, 3.0),
-    "user_balance": Range(low=0.6, high=1.3),
-    "degree_exponents": [[0.5, 0.2], [0.55, 0.35], [0.45, 0.3], [0.5, 0.5]],
+    "curvature": log_range(0.2, 2.0),
+    "user_balance": Range(low=0.5, high=1.2),
+    "degree_exponents": [[0.48, 0.2], [0.55, 0.35], [0.45, 0.3], [0.5, 0.5]],
 }
 
 
 class GraphSettings(Strict):
     # The weights of 0, 1, 2 and 3 hops when `layer_weights` is not set. Further hops weigh 1.
-    tuned_weights: ClassVar[tuple[float, ...]] = (0.5, 1.0, 0.2, 3.5)
+    tuned_weights: ClassVar[tuple[float, ...]] = (0.05, 0.1, 0.0, 1.0)
 
     embedding_size: PositiveInt = 64
     n_layers: int = Field(default=3, ge=1, le=16)
     layer_weights: list[NonNegativeFloat] | Literal["skip_gcn"] | None = None
-    degree_exponents: tuple[NonNegativeFloat, NonNegativeFloat] = (0.5, 0.2)
-    init_std: PositiveFloat = 0.003
-    curvature: CurvatureSetting = 1.0
+    degree_exponents: tuple[NonNegativeFloat, NonNegativeFloat] = (0.48, 0.2)
+    init_std: PositiveFloat = 0.01
+    curvature: CurvatureSetting = 0.5
     ranking_loss: Literal["margin", "softmax"] = "margin"
-    margin: NonNegativeFloat = 0.25
+    margin: NonNegativeFloat = 0.3
     softmax_temperature: PositiveFloat = 0.1
     shared_negatives: NonNegativeInt = 128
     loss_average: Literal["active", "all"] = "active"
-    user_balance: NonNegativeFloat = 1.1
+    user_balance: NonNegativeFloat = 0.8
+    row_balance: float = Field(default=0.5, ge=0, le=1)
 
     @property
     def hop_weights(self) -> list[float]:
@@ -132,7 +133,15 @@ class Embedded:
         if settings.ranking_loss == "softmax":
             return losses.softmax_loss(near, far, owners, weights, settings.softmax_temperature)
         over_active = settings.loss_average == "active"
-        return losses.margin_loss(near, far, owners, weights, settings.margin, over_active=over_active)
+        return losses.margin_loss(
+            near,
+            far,
+            owners,
+            weights,
+            settings.margin,
+            row_balance=settings.row_balance,
+            over_active=over_active,
+        )
 
     @cached_property
     def _item_messages(self) -> Tensor:

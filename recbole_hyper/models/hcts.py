@@ -72,7 +72,12 @@ class HCTS(VectorModel, TwoDomainModel):
     Settings = HCTSSettings
     search_space = {**GRAPH_SEARCH_SPACE, "contrastive_weight": log_range(0.005, 0.05)}
     serves = frozenset(Audience)
-    training_defaults = {"learning_rate": 0.00025, "train_batch_size": 4096, "weight_averaging": 0.99}
+    training_defaults = {
+        "learning_rate": 0.0007,
+        "train_batch_size": 4096,
+        "weight_averaging": 0.995,
+        "stopping_step": 15,
+    }
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import geoopt
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor
@@ -13,6 +13,7 @@ from recbole_hyper.layers.spaces import Hyperboloid
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import (
     Audience,
+    CurvatureSetting,
     VectorModel,
     binary,
     cached_in_eval,
@@ -28,8 +29,10 @@ class HGCFSettings(GraphSettings):
 
     degree_exponents: tuple[NonNegativeFloat, NonNegativeFloat] = (0.55, 0.35)
     init_std: PositiveFloat = 0.03
+    curvature: CurvatureSetting = 1.0
     loss_average: Literal["active", "all"] = "all"
     user_balance: NonNegativeFloat = 0.9
+    row_balance: float = Field(default=0.0, ge=0, le=1)
 
 
 class HGCF(VectorModel, GeneralRecommender):

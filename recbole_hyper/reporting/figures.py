@@ -126,7 +126,7 @@ def head_and_tail(summary: pd.DataFrame, metric: str) -> Figure:
     titles = {"head": "the most popular 10% of items", "tail": "the other 90%"}
     for panel, (group, title), colour in zip(panels, titles.items(), (_BLUE, _ORANGE), strict=True):
         panel.barh(range(len(summary)), summary.sort_values(metric)[f"{group} {metric}"], color=colour)
-        panel.set(xlabel=f"share of test {metric}", title=title)
+        panel.set(xlabel=f"part of test {metric}", title=title)
     return figure
 
 

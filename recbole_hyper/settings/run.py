@@ -128,6 +128,7 @@ class RunSettings(Strict):
     weight_averaging: float = Field(default=0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     clip_grad_norm: GradientClip | None = None
+    retrain: bool = False
     refit: bool = False
 
     eval_args: EvalArgs = EvalArgs()
@@ -195,6 +196,8 @@ class RunSettings(Strict):
         if needs_target and not self.target_domain.is_named:
             raise ValueError("The target domain is missing. Give --data=FILE or --dataset=NAME")
         split = self.eval_args.split
+        if (split.strong or split.cold_start) and self.retrain:
+            raise ValueError("retrain does not apply to the strong and cold_start protocols")
         if (split.strong or split.cold_start) and any(
             each is not None for each in (*beside_target, self.target_domain.benchmark_filename)
         ):

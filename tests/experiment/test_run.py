@@ -140,6 +140,22 @@ def test_refit_trains_on_all_rows_for_the_chosen_epochs():
     assert lists.merge(toy.pair()["data"], left_on=["user", "item"], right_on=["user_id", "item_id"]).empty
 
 
+def test_retrain_tests_a_model_that_has_seen_the_validation_rows_but_no_test_row():
+    split = toy.given_split()
+    result, plain = run(retrain=True, **split), run(output="plain", **split)
+    assert result["valid"] == plain["valid"]
+    joined = pd.concat([split["data"], split["valid_data"]])
+    direct = run(
+        output="direct",
+        epochs=result["best_epoch"],
+        data=joined,
+        eval_args={"split": {"RS": [1, 0, 0]}},
+        test_data=split["test_data"],
+    )
+    assert result["test"] == direct["test"] != plain["test"]
+    assert_same_weights("run", "direct")
+
+
 def test_merged_domains_train_on_both_but_recommend_only_target_items():
     merged, plain = run("HGCF", merge_domains=True, epochs=20), run("HGCF", output="plain", epochs=20)
     assert merged["steps"] > 2 * plain["steps"]

@@ -44,8 +44,8 @@ def test_both_curvatures_are_learned_unless_they_are_shared():
     settings = toy.pair() | toy.QUICK | {"epochs": 3, "eval_step": 0}
     apart = recbole_hyper.run("HCTS", **settings)["curvature"]
     shared = recbole_hyper.run("HCTS", share_curvature=True, **settings)["curvature"]
-    assert len({1.0, round(apart["source"], 5), round(apart["target"], 5)}) == 3
-    assert shared["source"] == shared["target"] != pytest.approx(1.0)
+    assert len({0.5, round(apart["source"], 5), round(apart["target"], 5)}) == 3
+    assert shared["source"] == shared["target"] != pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(
