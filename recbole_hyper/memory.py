@@ -6,12 +6,12 @@ import gc
 import threading
 from pathlib import Path
 
-import psutil
-
 from recbole_hyper.errors import UserError
 
 
 def available_bytes() -> int:
+    import psutil  # not at the top: RecBole-CDR's stack imports our models, and lacks it
+
     available = psutil.virtual_memory().available
     # A container's limit is not part of what the kernel reports as available.
     with contextlib.suppress(OSError, ValueError):
@@ -31,6 +31,8 @@ class PeakMemory:
     """Watches how far the process's memory rises above its level at the start of the block."""
 
     def __enter__(self) -> "PeakMemory":
+        import psutil
+
         gc.collect()
         # glibc keeps what earlier work freed, which would hide this block's use of it.
         with contextlib.suppress(OSError, AttributeError, TypeError):

@@ -134,7 +134,8 @@ def read_log(
     if columns["user"] == columns["item"]:
         raise UserError(f"user_col and item_col are the same column of {table.origin}.")
     rows = id_rows(table, columns)
-    is_data = np.isin(np.arange(len(table.cells)), rows.index, kind="table")
+    is_data = np.zeros(len(table.cells), dtype=bool)
+    is_data[rows.index] = True
     table = _blank_out(table, is_data)
 
     time_choice = (settings.time_col, settings.TIME_FIELD)

@@ -124,7 +124,11 @@ class Recommender:
 
     def require(self, audience: Audience, asked_for: str = "") -> None:
         if audience not in self.serves:
-            able = [name for name, model in catalogue.MODELS.items() if audience in model.serves]
+            able = [
+                name
+                for name, model in catalogue.MODELS.items()
+                if audience in model.serves and name != self.name
+            ]
             raise UserError(
                 f"{self.name} cannot serve {audience.value}{asked_for}: it has no way to place them "
                 f"without training. Train a model that has, such as {', '.join(able[:3])}."

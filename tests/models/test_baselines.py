@@ -54,6 +54,12 @@ def test_crossknn_sums_normalised_co_occurrences_and_keeps_the_strongest():
     assert pruned._votes.getnnz(axis=1).max() == 3
 
 
+def test_without_a_source_weight_source_only_users_are_refused():
+    recbole_hyper.run("CrossKNN", source_weight=0, output="run", **toy.pair())
+    with pytest.raises(UserError, match="cannot serve users known only from the source"):
+        recbole_hyper.recommend("run", "u130")
+
+
 def test_slim_has_the_weights_of_recboles_slimelastic():
     ours, stock = (toy.untrained(name, alpha=0.05, l1_ratio=0.1)[1] for name in ("SLIM", "SLIMElastic"))
     ours.ensure_solved()

@@ -3,7 +3,6 @@ import warnings
 import numpy as np
 from pydantic import PositiveInt
 from scipy import sparse
-from sklearn.decomposition import non_negative_factorization
 from sklearn.exceptions import ConvergenceWarning
 
 from recbole_hyper.models.baselines.solved import FactorModel
@@ -29,6 +28,8 @@ class NMF(FactorModel):
         return self._solve(rows, H=np.ascontiguousarray(item_factors.T), update_H=False)[0]
 
     def _solve(self, rows: sparse.csr_matrix, **options: object) -> tuple[np.ndarray, ...]:
+        from sklearn.decomposition import non_negative_factorization  # slow to import
+
         # With no tolerance, a user's factors do not depend on who else is in the batch.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)

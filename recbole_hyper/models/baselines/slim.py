@@ -4,7 +4,6 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import enet_path
 from torch import Tensor
 
 from recbole_hyper.memory import require_memory
@@ -51,6 +50,8 @@ class SLIM(HistoryModel):
         return self.as_tensor((rows @ self._weights).toarray())
 
     def _regress(self, column: np.ndarray, gram: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
+        from sklearn.linear_model import enet_path  # slow to import, and few runs need it
+
         # Given the Gram matrix, the solver reads nothing of the data but its shape and type.
         shape_only = np.broadcast_to(np.float32(0), (len(column), len(gram)))
         options = {"l1_ratio": self.settings.l1_ratio, "alphas": [self.settings.alpha], "max_iter": 50}

@@ -58,6 +58,8 @@ class HistoryModel(Solved, GeneralRecommender):
             if getattr(self.settings, "source_weight", 0):
                 self._source_items = np.flatnonzero(source.getnnz(axis=0))
                 self.rows = self._joined(self.rows, source)
+        if hasattr(self.settings, "source_weight") and self._source_items is None:
+            self.serves = frozenset({Audience.HISTORY})
         self.popularity = self.as_tensor(self.rows.getnnz(axis=0)[: self.n_items])
 
     def score_rows(self, rows: sparse.csr_matrix) -> Tensor:
