@@ -11,7 +11,10 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It takes the place of `path` only once it is whole and on disk."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        partial.touch()
+        usual_mode = partial.stat().st_mode
         yield partial
+        partial.chmod(usual_mode)  # safetensors makes its files private, whatever the umask
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)

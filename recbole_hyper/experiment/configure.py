@@ -22,15 +22,11 @@ ConfigFiles = str | Path | Iterable[str | Path] | None
 
 COMMAND_KEYS = ("models", "variants", "seeds", "trials", "search_space", "baselines", "reference")
 # Keys that are flags of a command or shorthands, and so are worth suggesting too.
-_OTHER_KEYS = [
-    "config_files",
-    "output",
-    "overwrite",
-    "resume",
-    "protocol",
-    "source_data",
-    *DomainSettings.model_fields,
-]
+_OTHER_KEYS = ("config_files", "output", "overwrite", "resume", "protocol", "source_data")
+_DATA_FILES = ("valid_data", "test_data", "test_negatives")
+_NOT_ABOUT_LEARNING = {
+    *DATA_KEYS, "show_progress", "checkpoint_dir", "use_gpu", "gpu_id", "metrics", "topk", "refit", "retrain",
+}  # fmt: skip
 
 
 def configure(model: str | type | None = None, config_files: ConfigFiles = None, **settings: Any) -> Config:
@@ -61,17 +57,13 @@ def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
         values.pop(key, None)
 
     own_settings = catalogue.settings_class(model_class)
-    own_keys = [key for key in own_settings.model_fields if key in values]
-    if own_settings.model_config["extra"] == "allow":
-        own_keys += (
-            undeclared := [key for key in values if key not in (*RunSettings.model_fields, *own_keys)]
-        )
-        if undeclared:
-            logger.info("These settings go to %s unchecked: %s.", model_class.__name__, ", ".join(undeclared))
-    own_values = {key: values.pop(key) for key in own_keys}
-    _set_aside_foreign_keys(
-        values, [*own_settings.model_fields, *_OTHER_KEYS, *COMMAND_KEYS, *RunSettings.paths()]
-    )
+    own_values = {key: values.pop(key) for key in own_settings.model_fields if key in values}
+    undeclared = [key for key in values if key not in RunSettings.model_fields]
+    if undeclared and own_settings.model_config["extra"] == "allow":
+        logger.info("These settings go to %s unchecked: %s.", model_class.__name__, ", ".join(undeclared))
+        own_values |= {key: values.pop(key) for key in undeclared}
+    known = [*own_settings.model_fields, *DomainSettings.model_fields, *RunSettings.paths()]
+    _set_aside_foreign_keys(values, [*known, *_OTHER_KEYS, *COMMAND_KEYS])
     config = Config(model_class, RunSettings.checked(values), own_settings.checked(own_values))
     _check_fit(config)
     return config
@@ -80,18 +72,13 @@ def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
 def with_demo_data(values: dict[str, Any], *, two_domains: bool) -> dict[str, Any]:
     """Name the demo data, if no data is named."""
     locators = [values[domain].get(key) for domain in DOMAINS for key in ("dataset", "data")]
-    if any(
-        each is not None
-        for each in [*locators, *map(values.get, ("valid_data", "test_data", "test_negatives"))]
-    ):
+    if any(each is not None for each in [*locators, *map(values.get, _DATA_FILES)]):
         return values
-    logger.info(
-        "No data was named, so this is the demo: ml-100k%s.", ", cut by genre into two domains" * two_domains
-    )
-    demo = (
-        {"source_dataset": DEMO_PAIR[0], "dataset": DEMO_PAIR[1]} if two_domains else {"dataset": "ml-100k"}
-    )
-    return combine([values, demo])
+    if not two_domains:
+        logger.info("No data was named, so this is the demo: ml-100k.")
+        return combine([values, {"dataset": "ml-100k"}])
+    logger.info("No data was named, so this is the demo: ml-100k, cut by genre into two domains.")
+    return combine([values, {"source_dataset": DEMO_PAIR[0], "dataset": DEMO_PAIR[1]}])
 
 
 def needs_source(model_class: type, values: dict[str, Any]) -> bool:
@@ -110,18 +97,7 @@ def as_values(config: Config) -> dict[str, Any]:
 
 def learning_values(config: Config) -> dict[str, Any]:
     """The settings that decide what a model learns from given data."""
-    aside = {
-        *DATA_KEYS,
-        "show_progress",
-        "checkpoint_dir",
-        "use_gpu",
-        "gpu_id",
-        "metrics",
-        "topk",
-        "refit",
-        "retrain",
-    }
-    values = {key: value for key, value in as_values(config).items() if key not in aside}
+    values = {key: value for key, value in as_values(config).items() if key not in _NOT_ABOUT_LEARNING}
     return values | {"valid_metric": config.settings.chosen_by}
 
 
@@ -138,9 +114,8 @@ def _set_aside_foreign_keys(values: dict[str, Any], known_paths: list[str]) -> N
     unused = []
     blocks = {"": values} | {f"{domain}.": values[domain] for domain in DOMAINS}
     for prefix, block in blocks.items():
-        for key in [
-            key for key in block if key not in (DomainSettings if prefix else RunSettings).model_fields
-        ]:
+        fields = (DomainSettings if prefix else RunSettings).model_fields
+        for key in [key for key in block if key not in fields]:
             bare = key.removeprefix("source_").removeprefix("target_")
             if bare in stock_settings.harness_keys() and bare not in RunSettings.model_fields:
                 unused.append(key)

@@ -23,7 +23,7 @@ from recbole_hyper.serving.model_file import MODEL_FILE, save_model
 
 
 def run(
-    model: str | None = None,
+    model: str | type | None = None,
     config_files: ConfigFiles = None,
     *,
     output: str | Path | None = None,
@@ -40,9 +40,7 @@ def run(
         layers.insert(0, folder.settings_to_resume())
     config = resolve(layers)
     if folder and not (resume or overwrite):
-        folder.require_unused(
-            "Choose another output, continue with --resume, or replace it with --overwrite."
-        )
+        folder.require_unused("Choose another output, continue it with --resume, or use --overwrite.")
 
     started = time.perf_counter()
     corpus = read_corpus(config)
@@ -74,7 +72,8 @@ def run_on(
                 learned_from = replace(data.training, target=data.test.known)
                 final = _train_again(config, learned_from, record, folder)
             result, per_user = summarise(training, final.model, data, valid, test, load_seconds)
-            result["seconds"]["train"] += final.record.train_seconds * config.settings.retrain
+            if config.settings.retrain:
+                result["seconds"]["retrain"] = final.record.train_seconds
             result["memory_mb"] = memory.megabytes
             known = data.training.target if data.test.users_are_new else data.test.known
             if config.settings.refit:

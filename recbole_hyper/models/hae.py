@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import geoopt
 from scipy import sparse
 from torch import Tensor
 
@@ -28,7 +29,11 @@ class HAE(AE):
         self.c = resolve_curvature(self.settings.curvature, rows, seed)
         layer = MobiusLinear if self.settings.layer == "mobius" else HypLinear
         shape = (self.n_items, self.settings.latent_dimension, self.settings.init_std, self.c)
-        return layer(*shape, encodes=True), layer(*shape, encodes=False)
+        layers = layer(*shape, encodes=True), layer(*shape, encodes=False)
+        for each in layers:  # a parameter's manifold is no submodule, so `to` would leave it behind
+            if isinstance(each.bias, geoopt.ManifoldParameter):
+                each.bias.manifold.to(self.device)
+        return layers
 
     def activate(self, codes: Tensor) -> Tensor:
         if self.settings.activation == "linear":

@@ -62,6 +62,10 @@ def test_weights_that_give_other_scores_are_noticed(saved):
         recbole_hyper.load(rewritten(saved, {"weights.decoder.weight": -weight}))
 
 
+def test_it_is_as_readable_as_the_runs_other_files(saved):
+    assert saved.stat().st_mode == saved.with_name("result.json").stat().st_mode
+
+
 def test_it_holds_no_test_rows_and_no_paths(saved):
     with safe_open(saved, "pt") as file:
         assert "/" not in json.dumps(file.metadata())
