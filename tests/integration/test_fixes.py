@@ -1,6 +1,7 @@
 """Each repair to RecBole, by its symptom."""
 
 import pickle
+import subprocess
 import sys
 from pathlib import Path
 
@@ -47,6 +48,13 @@ def test_missing_values_are_filled_and_token_lists_are_numbered():
         list(dataset.id2token("genre", np.array(each, dtype=int))) for each in dataset.item_feat["genre"]
     ]
     assert genres == [[], ["jazz", "folk"], [], ["folk"], ["soul"]]
+
+
+def test_importing_a_model_does_not_warn_about_torchscript():
+    command = [sys.executable, "-W", "always", "-c", "from recbole_hyper import HAE"]
+    assert (
+        "torch.jit.script" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    )
 
 
 def test_quick_start_imports_without_ray():
