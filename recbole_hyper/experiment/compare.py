@@ -54,9 +54,8 @@ class Comparison:
         return {label: [read_result(run) for run in runs] for label, runs in self.runs.items()}
 
     def per_user(self) -> pd.DataFrame:
-        options = {"dtype": {"user": str}, "keep_default_na": False, "float_precision": "round_trip"}
         tables = [
-            pd.read_csv(run / PER_USER_FILE, **options).assign(model=label)
+            pd.read_csv(run / PER_USER_FILE, dtype={"user": str}, keep_default_na=False).assign(model=label)
             for label, runs in self.runs.items()
             for run in runs
         ]
