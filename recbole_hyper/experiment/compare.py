@@ -68,22 +68,37 @@ class Comparison:
         }
 
 
+class _Pool:
+    """Runs tasks side by side. Each task's first argument is its entrant."""
+
+    def __init__(self, jobs: int) -> None:
+        self._jobs = jobs
+        self.failed: dict[str, str] = {}
+
+    def map(self, work: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> Iterator[tuple[str, Any]]:
+        """Each task's label and outcome, as they finish. A task that fails is entered in `failed`."""
+        parallel = joblib.Parallel(self._jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        for label, outcome, problem in parallel(joblib.delayed(_guarded)(work, *task) for task in tasks):
+            if problem is None:
+                yield label, outcome
+            elif label not in self.failed:
+                self.failed[label] = problem
+                logger.warning("%s failed, and is left out: %s", label, problem)
+
+
 def read_result(folder: Path) -> dict[str, Any]:
     return json.loads((folder / RESULT_FILE).read_text(encoding="utf-8"))
 
 
 def run_comparison(layers: Sequence[Mapping[str, Any]], output: Path | None, jobs: int | None) -> Comparison:
     options, entrants = plan(layers)
-    searches = {}
-    if options.trials:
-        with quietly():
-            searches = {
-                each.label: Search(each.layers(options.seeds[0])) for each in entrants if not each.tuned_as
-            }
-    config = entrants[0].config(options.seeds[0])
+    seed, config = options.seeds[0], entrants[0].config(options.seeds[0])
+    with quietly():
+        to_tune = [each for each in entrants if options.trials and not each.tuned_as]
+        to_tune = [each for each in to_tune if Search(each.layers(seed)).space]
     if jobs is None:
         jobs = 1 if config["device"].type == "cuda" else min(joblib.cpu_count(only_physical_cores=True), 8)
-    jobs = _Jobs.checked({"jobs": jobs}).jobs
+    pool = _Pool(_Jobs.checked({"jobs": jobs}).jobs)
     if output and not (output / INDEX_FILE).exists():
         RunFolder(output).require_unused("Choose another output.", also=("results.csv", "report.html"))
 
@@ -92,73 +107,56 @@ def run_comparison(layers: Sequence[Mapping[str, Any]], output: Path | None, job
     if not len(first_split.test.users):
         raise UserError("This split has no test rows to compare on.")
     folder = output or new_folder(config.settings.checkpoint_dir, "compare")
-    index: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        "seeds": options.seeds,
-        "trials": options.trials,
-    }
-    index |= {"reference": options.reference, "tuned": {}, "studies": {}, "runs": {}, "failed": {}}
 
-    to_tune = [each for each in entrants if each.label in searches and searches[each.label].space]
-    tunings = [
-        (each.label, (each, options.seeds[0], first_split, options.trials, folder)) for each in to_tune
-    ]
-    for label, outcome in _in_parallel(_tune, tunings, jobs, index["failed"]):
-        index["studies"][label], index["tuned"][label] = outcome
-        logger.info("%s is tuned: %s", label, index["tuned"][label])
-
-    runs = [
-        (each.label, (each, seed, index["tuned"].get(each.tuned_as or each.label), corpus, folder))
-        for each in entrants
-        for seed in options.seeds
-        if (each.tuned_as or each.label) not in index["failed"]
-    ]
-    finished: dict[tuple[str, int], str] = {}
-    for label, (seed, run, was_kept) in _in_parallel(_run, runs, jobs, index["failed"]):
-        finished[label, seed] = run
-        metric = config.settings.chosen_by
-        score = read_result(folder / run)["test"][metric]
-        logger.info(
-            "[%d/%d] %s, seed %d: test %s %.4f%s",
-            len(finished),
-            len(runs),
-            label,
-            seed,
-            metric,
-            score,
-            " (kept)" * was_kept,
-        )
+    studies, tuned = {}, {}
+    for label, outcome in pool.map(
+        _tune, [(each, seed, first_split, options.trials, folder) for each in to_tune]
+    ):
+        studies[label], tuned[label] = outcome
+        logger.info("%s is tuned: %s", label, tuned[label])
     for each in entrants:
-        if each.tuned_as in index["failed"]:
-            index["failed"].setdefault(
-                each.label, f"It takes its settings from {each.tuned_as}, which failed."
-            )
-        if each.label not in index["failed"]:
-            index["runs"][each.label] = [finished[each.label, seed] for seed in options.seeds]
-    if not index["runs"]:
-        raise UserError("Every model failed. {}: {}".format(*next(iter(index["failed"].items()))))
+        if each.tuned_as in pool.failed:
+            pool.failed[each.label] = f"It takes its settings from {each.tuned_as}, which failed."
+    runs = _run_all(pool, entrants, options.seeds, tuned, corpus, folder)
+    if not runs:
+        raise UserError("Every model failed. {}: {}".format(*next(iter(pool.failed.items()))))
+
+    index = {
+        "format_version": FORMAT_VERSION,
+        **options.model_dump(include={"seeds", "trials", "reference"}),
+        "tuned": {label: tuned[label] for label in runs if label in tuned},
+        "studies": {label: studies[label] for label in runs if label in studies},
+        "runs": runs,
+        "failed": pool.failed,
+    }
     write_text(folder / INDEX_FILE, json.dumps(index, indent=2) + "\n")
     return Comparison(folder, index)
 
 
-def _in_parallel(
-    work: Callable[..., Any], tasks: list[tuple[str, tuple[Any, ...]]], jobs: int, failed: dict[str, str]
-) -> Iterator[tuple[str, Any]]:
-    """Each task's label and outcome, as they finish. A task that fails is entered in `failed`."""
-    pool = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-    for label, outcome, problem in pool(joblib.delayed(_guarded)(work, *task) for task in tasks):
-        if problem is None:
-            yield label, outcome
-        elif label not in failed:
-            failed[label] = problem
-            logger.warning("%s failed, and is left out: %s", label, problem)
+def _run_all(
+    pool: _Pool, entrants: list[Entrant], seeds: list[int], tuned: dict[str, Any], corpus: Corpus, root: Path
+) -> dict[str, list[str]]:
+    """The run folders of each entrant that finished on every seed."""
+    tasks = [
+        (each, seed, tuned.get(each.tuned_as or each.label), corpus, root)
+        for each in entrants
+        for seed in seeds
+        if each.label not in pool.failed
+    ]
+    finished: dict[tuple[str, int], str] = {}
+    for label, (seed, run, was_kept) in pool.map(_run, tasks):
+        finished[label, seed], result = run, read_result(root / run)
+        score = f"test {result['chosen_by']} {result['test'][result['chosen_by']]:.4f}" + " (kept)" * was_kept
+        logger.info("[%d/%d] %s, seed %d: %s", len(finished), len(tasks), label, seed, score)
+    labels = [each.label for each in entrants if each.label not in pool.failed]
+    return {label: [finished[label, seed] for seed in seeds] for label in labels}
 
 
-def _guarded(work: Callable[..., Any], label: str, arguments: tuple[Any, ...]) -> tuple[str, Any, str | None]:
+def _guarded(work: Callable[..., Any], entrant: Entrant, *arguments: Any) -> tuple[str, Any, str | None]:
     try:
-        return label, work(*arguments), None
+        return entrant.label, work(entrant, *arguments), None
     except Exception as error:  # one model's failure must not cost the others their results
-        return label, None, str(error) if isinstance(error, UserError) else repr(error)
+        return entrant.label, None, str(error) if isinstance(error, UserError) else repr(error)
 
 
 def _tune(

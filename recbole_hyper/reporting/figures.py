@@ -1,5 +1,6 @@
 """The report's figures. None uses pyplot, so none needs a screen or disturbs a notebook."""
 
+import itertools
 import math
 from typing import Any
 
@@ -57,8 +58,8 @@ def learning_curves(histories: dict[str, list[dict[str, Any]]], metric: str) -> 
         if table[column].nunique() > 1
     }
     figure, panels = _panels(2 + bool(learned), columns=3, width=3.6, height=3.2 + 0.06 * len(tables))
-    palette = mpl.colormaps["tab10" if len(tables) <= 10 else "tab20"]
-    colours = {label: palette(number % palette.N) for number, label in enumerate(tables)}
+    paired = [each for name in ("tab20", "tab20b") for each in mpl.color_sequences[name]]
+    colours = dict(zip(tables, itertools.cycle(paired[::2] + paired[1::2]), strict=False))
     lines = []
     for label, table in tables.items():
         if "valid" in table:
@@ -144,6 +145,9 @@ def sensitivity(label: str, trials: pd.DataFrame, metric: str) -> Figure:
             panel.tick_params(axis="x", labelrotation=40, labelsize="x-small")
         elif 0 < 8 * values.min() < values.max():
             panel.set_xscale("log")
+            if values.max() < 50 * values.min():  # powers of ten alone might give a single label
+                panel.xaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 3)))
+            panel.tick_params(axis="x", labelsize="x-small")
             _plain_log_ticks(panel.xaxis)
         is_complete = scored["state"] == "complete"
         panel.scatter(
