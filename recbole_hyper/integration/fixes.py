@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import recbole
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -22,6 +23,8 @@ def apply() -> None:
     _restore_numpy_aliases()
     _restore_dok_update()
     _allow_own_checkpoints(trainer)
+    if recbole.__version__ == "1.2.0":
+        _import_general_recommenders()
     if int(pd.__version__.partition(".")[0]) >= 3:
         _fill_missing_values()
         _remap_token_sequences()
@@ -32,16 +35,33 @@ def import_quick_start() -> types.ModuleType:
 
     Only RecBole's tuning objective uses ray, so the import is put off until then.
     """
-    stand_in = types.ModuleType("ray")
-    vars(stand_in)["tune"] = _LazyModule("ray.tune")
-    sys.modules.setdefault("ray", stand_in)
-    try:
-        quick_start = importlib.import_module("recbole.quick_start.quick_start")
-    finally:
-        if sys.modules["ray"] is stand_in:
-            del sys.modules["ray"]
+    quick_start = _import_without("recbole.quick_start.quick_start", "ray", tune=_LazyModule("ray.tune"))
     _allow_own_checkpoints(quick_start)
     return quick_start
+
+
+def _import_general_recommenders() -> None:
+    """Symptom: on RecBole 1.2.0, every general model raises "No module named 'kmeans_pytorch'".
+
+    Only LDiffRec uses that package, which RecBole does not install, so the import is put off until then.
+    """
+
+    def kmeans(*arguments: Any, **options: Any) -> Any:
+        return importlib.import_module("kmeans_pytorch").kmeans(*arguments, **options)
+
+    _import_without("recbole.model.general_recommender", "kmeans_pytorch", kmeans=kmeans)
+
+
+def _import_without(name: str, dependency: str, **attributes: Any) -> types.ModuleType:
+    """Import a module while a stand-in with these attributes takes the place of one of its imports."""
+    stand_in = types.ModuleType(dependency)
+    vars(stand_in).update(attributes)
+    sys.modules.setdefault(dependency, stand_in)
+    try:
+        return importlib.import_module(name)
+    finally:
+        if sys.modules[dependency] is stand_in:
+            del sys.modules[dependency]
 
 
 class _LazyModule:
