@@ -7,12 +7,17 @@ from torch import Tensor
 from recbole_hyper.errors import UserError
 from recbole_hyper.layers.propagation import degree_scale
 from recbole_hyper.layers.ranking import users_per_batch
+from recbole_hyper.layers.ridge import inverse_gram_columns
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.memory import require_memory
 from recbole_hyper.models.base import Audience
 from recbole_hyper.models.baselines.solved import HistoryModel
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import Range, log_range
+
+_ILL_CONDITIONED = "CrossEASE cannot be solved in float32 with so little regularisation. Raise it."
+# What an iterative solve costs for each row and item, in operations of a dense one.
+_ITERATIVE_COST = 600
 
 
 class CrossEASESettings(Strict):
@@ -28,7 +33,8 @@ class CrossEASE(HistoryModel):
 
     Each target item is regressed on all other items, source items among them. `regularisation` is in
     units of the mean squared length of a target item's column, so that it carries over between data sets.
-    The solve is in float32, in the smaller of the user space and the item space.
+    The solve is in float32, in the smaller of the user space and the item space, or by conjugate
+    gradients where the rows are so sparse that this is faster.
     """
 
     Settings = CrossEASESettings
@@ -51,14 +57,22 @@ class CrossEASE(HistoryModel):
         X = (users @ rows @ self._input_scale).tocsr().astype(np.float32)
         ridge = settings.regularisation * float(X[:, :n_items].power(2).sum()) / n_items
         size = min(X.shape)
+        iterates = size**3 > _ITERATIVE_COST * X.nnz * n_items
         advice = "Filter rare items with item_inter_num_interval, or use CrossKNN."
-        require_memory(4 * size * (2 * size + n_items), f"CrossEASE on {size:,} users or items", advice)
+        entries = X.shape[1] * n_items if iterates else size * (2 * size + n_items)
+        require_memory(4 * entries, f"CrossEASE on {size:,} users or items", advice)
 
         # Off its diagonal, EASE's weights are C / (1 − diag C), where C = Xᵀ(XXᵀ + λ)⁻¹X = I − λ(XᵀX + λ)⁻¹.
-        self._users = SparseMatrix.from_scipy(X, self.device) if X.shape[0] < X.shape[1] else None
+        on_device = SparseMatrix.from_scipy(X, self.device)
+        self._users = on_device if X.shape[0] < X.shape[1] and not iterates else None
         if self._users is None:
-            weights = self._inverse_gram(X.T.tocsr(), ridge)[:, :n_items].mul_(-ridge)
-            diagonal = weights.diagonal().add_(1).clone()
+            if not iterates:
+                weights = self._inverse_gram(X.T.tocsr(), ridge)[:, :n_items]
+            elif (found := inverse_gram_columns(on_device, ridge, n_items)) is not None:
+                weights = found
+            else:
+                raise UserError(_ILL_CONDITIONED)
+            diagonal = weights.mul_(-ridge).diagonal().add_(1).clone()
         else:
             columns = SparseMatrix.from_scipy(X[:, :n_items].T, self.device)
             weights = (columns @ self._inverse_gram(X, ridge)).T
@@ -86,6 +100,6 @@ class CrossEASE(HistoryModel):
         gram.diagonal().add_(ridge)
         factor, failed = torch.linalg.cholesky_ex(gram)
         if failed:
-            raise UserError("CrossEASE cannot be solved in float32 with so little regularisation. Raise it.")
+            raise UserError(_ILL_CONDITIONED)
         del gram
         return torch.cholesky_inverse(factor).T  # symmetric, and in this order its rows are contiguous
