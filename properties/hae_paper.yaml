@@ -8,7 +8,7 @@ epochs: 50
 eval_step: 2
 stopping_step: 3
 reference: HAE
-models: [HAE, HVAE, AE, SLIM, iALS, NMF, PureSVD, EASE, CrossEASE]
+models: [HAE, PolarAE, HVAE, AE, SLIM, iALS, NMF, PureSVD, EASE, CrossEASE]
 variants:
   HAE (c = 1): {model: HAE, curvature: 1}
   HAE (HypLinear): {model: HAE, tuned_as: HAE, layer: hyplinear}

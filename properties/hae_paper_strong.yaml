@@ -9,6 +9,6 @@ epochs: 50
 eval_step: 2
 stopping_step: 3
 reference: HAE
-models: [HAE, HVAE, AE, SLIM, iALS, PureSVD, CrossEASE]
+models: [HAE, PolarAE, HVAE, AE, SLIM, iALS, PureSVD, CrossEASE]
 variants:
   HAE (c = 1): {model: HAE, curvature: 1}

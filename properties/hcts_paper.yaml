@@ -3,7 +3,7 @@
 seeds: [0, 1, 2, 3, 4]
 trials: 12
 reference: HCTS
-models: [HCTS, CoNet, CCDR, LightGCN, HGCF, GCF, BiTGCF, DTCDR, DeepAPF, CMF, CLFM, EMCDR, ART-CAT,
+models: [HCTS, PolarAE, CoNet, CCDR, LightGCN, HGCF, GCF, BiTGCF, DTCDR, DeepAPF, CMF, CLFM, EMCDR, ART-CAT,
          HAE, SLIM, CrossEASE]
 variants:
   HGCF-merge: {model: HGCF, tuned_as: HGCF, merge_domains: true}

@@ -12,6 +12,7 @@ _HOME = {
     "HCTS": "models.hcts",
     "HGCF": "models.hgcf",
     "HVAE": "models.hvae",
+    "PolarAE": "models.polarae",
     "DivergedError": "errors",
     "Recommender": "serving.recommender",
     "RiemannianTrainer": "integration.trainer",

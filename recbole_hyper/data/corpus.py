@@ -7,9 +7,9 @@ import pandas as pd
 
 from recbole_hyper.data import public
 from recbole_hyper.data.links import read_links
-from recbole_hyper.data.logs import Log, read_log
+from recbole_hyper.data.logs import Log, read_log, union
 from recbole_hyper.data.negatives import Candidates, read_candidates
-from recbole_hyper.data.twins import find_twins, union
+from recbole_hyper.data.twins import find_twins
 from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
 from recbole_hyper.settings.domain import DomainSettings
@@ -44,6 +44,8 @@ def load_corpus(settings: RunSettings, *, with_test: bool = True) -> Corpus:
     is_given = settings.valid_data is not None and settings.test_data is not None
     with_time = True if arguments.split.TS else {"TO": True, "RO": False, "auto": None}[arguments.order]
     target, valid, test = _read_domain(target_domain, with_time=False if is_given else with_time)
+    if with_time is False:  # under a random split, a user's latest rows say no more than the others
+        target = target.without_times()
     if settings.valid_data is not None:
         valid = read_log(settings.valid_data, target_domain)
     if settings.test_data is not None:

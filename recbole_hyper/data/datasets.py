@@ -21,6 +21,7 @@ class DomainDataset(Dataset):
 
     # For models that take one domain or two: the source's rows, as all users × all items.
     source_rows: sparse.csr_matrix | None = None
+    times: sparse.csr_matrix | None = None
 
     def __init__(
         self,
@@ -115,7 +116,7 @@ def dataset_for(config: Any, data: TrainingData) -> DomainDataset | CrossDomainD
             config, data.source.maximum(_resized(data.target, data.source.shape)), users, items
         )
     dataset = DomainDataset(config, data.target, data.users.target_ids, data.items.target_ids)
-    dataset.source_rows = data.source
+    dataset.source_rows, dataset.times = data.source, data.times
     return dataset
 
 

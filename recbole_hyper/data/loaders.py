@@ -25,25 +25,63 @@ from recbole_hyper.layers.sparse import SparseMatrix
 class ShuffledLoader:
     """Batches of some columns, in a new order at each pass."""
 
-    def __init__(
-        self, dataset: Any, columns: dict[str, Tensor], batch_size: int, device: torch.device
-    ) -> None:
-        self.dataset, self.batch_size, self.device = dataset, batch_size, device
-        self._columns = {field: values.to(device) for field, values in columns.items()}
-        self._size = len(next(iter(columns.values())))
+    def __init__(self, config: Any, dataset: Any, columns: dict[str, Tensor], batch_size: int) -> None:
+        self.dataset, self.device = dataset, config["device"]
+        size = len(next(iter(columns.values())))
+        self._steps = min(math.ceil(size / batch_size), config["max_epoch_steps"] or size)
+        self._columns = {field: values.to(self.device) for field, values in columns.items()}
+        self._size = size
 
     def __len__(self) -> int:
-        return math.ceil(self._size / self.batch_size)
+        return self._steps
 
     def __iter__(self) -> Iterator[Interaction]:
-        # Batches of even size: a last one of a few rows would be a noisy step at the full learning rate.
-        for rows in torch.randperm(self._size, device=self.device).tensor_split(len(self)):
+        for rows in self._shuffled_rows():
             yield self.complete(
                 {field: values.index_select(0, rows) for field, values in self._columns.items()}
             )
 
+    def get_model(self, model: Any) -> None:
+        """Named as in RecBole, whose trainer calls it for dynamic sampling."""
+        self._model = model
+
+    def _shuffled_rows(self) -> tuple[Tensor, ...]:
+        # Batches of even size: a last one of a few rows would be a noisy step at the full learning rate.
+        return torch.randperm(self._size, device=self.device).tensor_split(len(self))
+
     def complete(self, batch: dict[str, Tensor]) -> Interaction:
         return Interaction(batch)
+
+
+class UserBatch(Interaction):
+    """Users, with the number of entries that they have in the model's `histories`."""
+
+    def __init__(self, columns: dict[str, Tensor], histories: SparseMatrix, n_entries: int) -> None:
+        super().__init__(columns)
+        self.histories, self.n_entries = histories, n_entries
+
+    def to(self, device: torch.device, selected_field: None = None) -> "UserBatch":
+        return self
+
+
+class UserLoader(ShuffledLoader):
+    """Batches of the users who have rows. It counts their entries once an epoch, so that no step must."""
+
+    _model: Any = None
+
+    def __init__(self, config: Any, dataset: DomainDataset) -> None:
+        users = torch.from_numpy(np.flatnonzero(dataset.rows.getnnz(axis=1)))
+        super().__init__(config, dataset, {dataset.uid_field: users}, config["train_batch_size"])
+
+    def __iter__(self) -> Iterator[Interaction]:
+        histories, field = getattr(self._model, "histories", None), self.dataset.uid_field
+        if not isinstance(histories, SparseMatrix):
+            return super().__iter__()
+        batches = [self._columns[field][rows] for rows in self._shuffled_rows()]
+        sizes = torch.stack([histories.counts[users].sum() for users in batches]).tolist()
+        return (
+            UserBatch({field: users}, histories, size) for users, size in zip(batches, sizes, strict=True)
+        )
 
 
 class InteractionLoader(ShuffledLoader):
@@ -62,11 +100,7 @@ class InteractionLoader(ShuffledLoader):
             self._sampler = NegativeSampler(dataset.rows, weights, config["device"])
             self._copies = sampling["sample_num"] + self._is_pointwise
         batch_size = max(config["train_batch_size"] // self._copies, 1)
-        super().__init__(dataset, dataset.inter_feat.interaction, batch_size, config["device"])
-
-    def get_model(self, model: Any) -> None:
-        """Dynamic sampling asks this model for the hardest of several negatives."""
-        self._model = model
+        super().__init__(config, dataset, dataset.inter_feat.interaction, batch_size)
 
     def complete(self, batch: dict[str, Tensor]) -> Interaction:
         if self._sampler is None:
@@ -108,9 +142,7 @@ class CrossDomainLoader:
         self.target_dataloader = InteractionLoader(config, dataset.target_domain_dataset)
         n_shared = dataset.num_overlap_user if dataset.num_overlap_user > 1 else dataset.num_overlap_item
         shared = {dataset.overlap_id_field: torch.arange(1, n_shared)[:, None]}
-        self.overlap_dataloader = ShuffledLoader(
-            dataset, shared, config["overlap_batch_size"], config["device"]
-        )
+        self.overlap_dataloader = ShuffledLoader(config, dataset, shared, config["overlap_batch_size"])
         self.set_mode("BOTH")
 
     def set_mode(self, phase: str | enum.Enum) -> None:
@@ -164,10 +196,7 @@ def train_loader(config: Any, dataset: DomainDataset | CrossDomainDataset) -> Tr
     """The kind of batches that the configured model trains on."""
     if isinstance(dataset, CrossDomainDataset):
         return CrossDomainLoader(config, dataset)
-    if _trains_on_users(config):
-        users = {dataset.uid_field: torch.from_numpy(np.flatnonzero(dataset.rows.getnnz(axis=1)))}
-        return ShuffledLoader(dataset, users, config["train_batch_size"], config["device"])
-    return InteractionLoader(config, dataset)
+    return (UserLoader if _trains_on_users(config) else InteractionLoader)(config, dataset)
 
 
 def needs_negatives(config: Any) -> bool:

@@ -61,6 +61,9 @@ class Log:
     def subset(self, mask: np.ndarray) -> "Log":
         return replace(self, rows=self.rows[mask])
 
+    def without_times(self) -> "Log":
+        return replace(self, rows=self.rows.drop(columns="time", errors="ignore"))
+
     def keep(self, mask: np.ndarray, reason: str) -> "Log":
         """Drop the rows that are not in `mask`, and note why."""
         count = len(mask) - int(mask.sum())
@@ -150,6 +153,10 @@ def read_log(
     for mask, reason in _value_filters(table, settings, is_data, bare_passes):
         log = log.keep(mask[log.rows.index], reason)
     return log.without_repeats()
+
+
+def union(indexes: list[pd.Index]) -> pd.Index:
+    return pd.Index(pd.unique(np.concatenate(indexes)), dtype=object)
 
 
 def read_ids(source: TableSource, role: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Logs as matrices in the numbering that models see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,18 +8,22 @@ from scipy import sparse
 
 from recbole_hyper.data.corpus import Corpus
 from recbole_hyper.data.ids import Ids
-from recbole_hyper.data.logs import Log
-from recbole_hyper.data.twins import union
+from recbole_hyper.data.logs import Log, union
+from recbole_hyper.data.order import matrix_of_times
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """`target` is target users × target items. `source` is all users × all items."""
+    """`target` is target users × target items. `source` is all users × all items.
+
+    `times` has the entries of `target`, and is known only where the split follows time.
+    """
 
     users: Ids
     items: Ids
     target: sparse.csr_matrix
     source: sparse.csr_matrix | None
+    times: sparse.csr_matrix | None = None
 
     @classmethod
     def of(cls, corpus: Corpus, catalogue: list[Log], rows: list[Log]) -> "TrainingData":
@@ -33,10 +37,20 @@ class TrainingData:
         shape = (users.n_target, items.n_target)
         target = sum(to_matrix(*target_numbers(log, users, items), shape) for log in rows)
         if source is None:
-            return cls(users, items, target, None)
+            return cls(users, items, target, None).timed_by(rows)
         user_numbers = users.in_source(source.names("user"))[source.codes("user")]
         item_numbers = items.in_source(source.names("item"))[source.codes("item")]
-        return cls(users, items, target, to_matrix(user_numbers, item_numbers, (len(users), len(items))))
+        source_rows = to_matrix(user_numbers, item_numbers, (len(users), len(items)))
+        return cls(users, items, target, source_rows).timed_by(rows)
+
+    def timed_by(self, logs: list[Log]) -> "TrainingData":
+        """With the times that these logs, which hold all of `target`, give its rows."""
+        if not all("time" in log.rows for log in logs):
+            return replace(self, times=None)
+        parts = [(*target_numbers(log, self.users, self.items), log.rows["time"].to_numpy()) for log in logs]
+        users, items, times = map(np.concatenate, zip(*parts, strict=True))
+        times = matrix_of_times(users, items, times, self.target.shape)
+        return replace(self, times=times.multiply(self.target).tocsr().sorted_indices())
 
     def matrix_of(self, log: Log) -> sparse.csr_matrix:
         """More rows of the target, without those whose user or item has no number."""

@@ -22,6 +22,10 @@ class PreparedData:
     valid: HeldOut
     test: HeldOut
     n_target_rows: int
+    training_and_validation_logs: list[Log]
+
+    def with_validation_rows(self) -> TrainingData:
+        return replace(self.training, target=self.test.known).timed_by(self.training_and_validation_logs)
 
     def summary(self) -> dict[str, Any]:
         """The `data` block of result.json. Counts leave out the padding id."""
@@ -99,7 +103,7 @@ def prepare(corpus: Corpus, arguments: EvalArgs, seed: int) -> PreparedData:
             training = replace(
                 training, source=sparse.diags(stays.astype(np.float32)).tocsr() @ training.source
             )
-    return PreparedData(training, valid, test, sum(map(len, parts.values())))
+    return PreparedData(training, valid, test, sum(map(len, parts.values())), [parts[TRAIN], parts[VALID]])
 
 
 def _parts(corpus: Corpus, arguments: EvalArgs, seed: int) -> dict[int, Log]:

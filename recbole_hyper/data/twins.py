@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from recbole_hyper.data.logs import Log
+from recbole_hyper.data.logs import Log, union
 
 # (users in common, Jaccard index) over the shared users. The loose rule also fires by chance, so it
 # is used only once enough pairs pass the strict one.
@@ -29,10 +29,6 @@ def find_twins(source: Log, targets: list[Log], known_pairs: pd.Series) -> pd.In
     # A product has one twin. Many equally good matches are a tight group of fans, not a listing error.
     strict = strict[~strict.source.duplicated(keep=False) & ~strict.target.duplicated(keep=False)]
     return source_items[(pairs if len(strict) >= STRICT_PAIRS_AS_PROOF else strict).source.unique()]
-
-
-def union(indexes: list[pd.Index]) -> pd.Index:
-    return pd.Index(pd.unique(np.concatenate(indexes)), dtype=object)
 
 
 def _matrix(logs: list[Log], users: pd.Index, items: pd.Index) -> sparse.csr_matrix:

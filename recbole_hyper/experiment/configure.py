@@ -48,6 +48,8 @@ def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
     model = values.get("model", RunSettings.model_fields["model"].default)
     model_class = catalogue.find_model(model if isinstance(model, type) else str(model))
     defaults = dict(catalogue.training_defaults(model_class))
+    if "train_batch_size" in values:  # a size that is asked for does not grow
+        defaults.pop("max_epoch_steps", None)
     if values.get("test_negatives") is not None:
         # The protocol of published negatives, whose tested models have seen all rows but the test rows.
         defaults |= {"eval_args": PROTOCOLS["leave_one_out"], "retrain": values.get("valid_data") is None}

@@ -29,6 +29,10 @@ class CompareOptions(Strict):
     search_space: dict[str, Any] = {}
 
 
+class _Tuning(Strict):
+    tune: bool
+
+
 @dataclass(frozen=True)
 class Entrant:
     """`shared` holds what all entrants get, and `own` this one's settings.
@@ -76,6 +80,8 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
     for label, values in own.items():
         tuned_as = values.pop("tuned_as", None)
         values.setdefault("search_space", options.search_space.get(label))
+        if not _Tuning.checked({"tune": values.pop("tune", True)}).tune:
+            values["search_space"] = dict.fromkeys(catalogue.search_space(classes[label]))
         spelt_out = {key for key, value in combine([values]).items() if value != {}}
         if clash := spelt_out & {*DATA_KEYS, "seed", "metrics", "topk", "valid_metric"}:
             raise UserError(f"The variant {label!r} sets {min(clash)}, which must be the same for all.")

@@ -1,7 +1,6 @@
 """The `run` command: train, choose the best epoch on validation, test, and save."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +68,7 @@ def run_on(
             record = training.fit(planned_phases(config), checkpoint)
             final, learned_from = training, data.training
             if config.settings.retrain:
-                learned_from = replace(data.training, target=data.test.known)
+                learned_from = data.with_validation_rows()
                 final = _train_again(config, learned_from, record, folder)
             result, per_user = summarise(training, final.model, data, valid, test, load_seconds)
             if config.settings.retrain:

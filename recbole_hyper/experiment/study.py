@@ -76,13 +76,16 @@ class Study:
         self._study.sampler = optuna.samplers.TPESampler(
             n_startup_trials=_RANDOM_TRIALS, seed=(self._seed * 1000 + place) % 2**32
         )
+        left_open = {}
         if not place:
+            # No range holds `auto`, so Optuna is not told of such a default.
+            left_open = {key: "auto" for key in space if defaults[key] == "auto"}
             positions = {
                 key: choices.index(defaults[key]) if isinstance(choices, list) else defaults[key]
                 for key, choices in space.items()
             }
             self._study.sampler = _FixedSampler(positions)
-        values = {key: _suggest(trial, key, choices) for key, choices in space.items()}
+        values = {key: left_open.get(key) or _suggest(trial, key, choices) for key, choices in space.items()}
         trial.set_user_attr("settings", values)
         return trial, values
 

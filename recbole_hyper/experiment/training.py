@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from recbole_hyper.data.loaders import CrossDomainLoader, HeldOutLoader, InteractionLoader, TrainLoader
+from recbole_hyper.data.loaders import CrossDomainLoader, HeldOutLoader, ShuffledLoader, TrainLoader
 from recbole_hyper.experiment.checkpoint import Checkpoint
 from recbole_hyper.experiment.evaluation import evaluate
 from recbole_hyper.experiment.progress import EpochDisplay
@@ -74,7 +74,7 @@ class Training:
         self.record = Record(train_seconds=time.perf_counter() - started if is_solved else 0.0)
         self._trainer = silent_trainer(config, self.model)
         self._best_weights: dict[str, Tensor] | None = None
-        if isinstance(train, InteractionLoader):
+        if isinstance(train, ShuffledLoader):
             train.get_model(self.model)
 
     def fit(self, phases: Phases, checkpoint: Checkpoint | None = None) -> Record:

@@ -115,7 +115,7 @@ class Search:
             value: Any = as_values(self.config)
             for part in key.split("."):
                 value = (value or {}).get(part)
-            if isinstance(choices, Range):
+            if isinstance(choices, Range) and value != "auto":
                 value = (
                     min(max(value, choices.low), choices.high)
                     if isinstance(value, int | float)

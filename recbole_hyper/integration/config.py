@@ -14,7 +14,7 @@ _SHARED_WITH_RECBOLE = {
     "seed", "epochs", "stopping_step", "eval_step", "train_batch_size", "overlap_batch_size",
     "train_neg_sample_args", "learner", "learning_rate", "learning_rate_decay", "momentum", "weight_decay",
     "weight_averaging", "clip_grad_norm", "tail_ratio", "use_gpu", "reproducibility", "show_progress",
-    "checkpoint_dir",
+    "checkpoint_dir", "max_epoch_steps",
 }  # fmt: skip
 
 

@@ -51,17 +51,24 @@ class SparseMatrix:
 
     @cached_property
     def transposed(self) -> "SparseMatrix":
-        order = self.columns.int().argsort(stable=True)
-        offsets = _offsets(torch.bincount(self.columns, minlength=self.width))
+        columns, order = self.columns.int().sort(stable=True)
+        offsets = torch.searchsorted(
+            columns, torch.arange(self.width + 1, dtype=torch.int32, device=order.device)
+        )
         return SparseMatrix(
             offsets, self.rows.index_select(0, order), self.values.index_select(0, order), len(self)
         )
 
     def __getitem__(self, rows: Tensor) -> "SparseMatrix":
         """The given rows, in that order."""
+        return self.take(rows)
+
+    def take(self, rows: Tensor, n_entries: int | None = None) -> "SparseMatrix":
+        """`self[rows]`. Given how many entries those have, it need not wait for the device to count them."""
         counts = self.counts.index_select(0, rows)
         offsets = _offsets(counts)
-        shifts = (self.offsets.index_select(0, rows) - offsets[:-1]).repeat_interleave(counts)
+        shifts = self.offsets.index_select(0, rows) - offsets[:-1]
+        shifts = shifts.repeat_interleave(counts, output_size=n_entries)
         entries = shifts + torch.arange(len(shifts), device=rows.device)
         return SparseMatrix(
             offsets, self.columns.index_select(0, entries), self.values.index_select(0, entries), self.width
@@ -69,6 +76,15 @@ class SparseMatrix:
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(self, dense)
+
+    def products_at_entries(self, left: Tensor, right: Tensor) -> Tensor:
+        """`left[row] · right[column]` for each entry."""
+        return _ProductsAtEntries.apply(self, left, right)
+
+    def places_among(self, columns: Tensor) -> Tensor:
+        """For each entry, a place in `columns` that holds its column, or 0 if none does."""
+        places = torch.arange(len(columns), device=columns.device)
+        return columns.new_zeros(self.width).scatter_reduce_(0, columns, places, "amax")[self.columns]
 
     def keep(self, mask: Tensor) -> "SparseMatrix":
         """Only the entries where `mask` is true."""
@@ -120,6 +136,25 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, ctx.matrix.transposed @ gradient
+
+
+class _ProductsAtEntries(torch.autograd.Function):
+    """Neither pass copies a vector for each entry."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: SparseMatrix, left: Tensor, right: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        ctx.save_for_backward(left, right)
+        # These products are the gradient of `left · (matrix @ right)` by the matrix's values.
+        return torch.ops.aten._embedding_bag_per_sample_weights_backward(
+            left, right, matrix.columns, matrix.offsets[:-1], matrix.rows, 0
+        )
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
+        left, right = ctx.saved_tensors
+        matrix = replace(ctx.matrix, values=gradient)
+        return None, matrix @ right, matrix.transposed @ left
 
 
 def _offsets(counts: Tensor) -> Tensor:

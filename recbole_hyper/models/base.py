@@ -13,6 +13,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from recbole_hyper.geometry.curvature import MAX_CURVATURE, MIN_CURVATURE, estimate_curvature
+from recbole_hyper.layers.products import inner_products
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.log import logger
 from recbole_hyper.settings.base import AnySettings, Strict
@@ -72,6 +73,8 @@ class Model(nn.Module):
     training_defaults: ClassVar[dict[str, Any]] = {}
     search_space: ClassVar[SearchSpace] = {}
     serves: frozenset[Audience] = frozenset()
+    # If so, the values of a history are its items' places in time. Otherwise they are 1.
+    reads_order = False
     input_type = InputType.PAIRWISE
     USER_ID: str
     ITEM_ID: str
@@ -158,10 +161,10 @@ class VectorModel(Model):
         return directions[items], directions
 
     def scores(self, users: Tensor) -> Tensor:
-        return self.user_vectors(users) @ self.item_vectors().T
+        return inner_products(self.user_vectors(users), self.item_vectors())
 
     def history_scores(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        return self.history_vectors(target, source) @ self.item_vectors().T
+        return inner_products(self.history_vectors(target, source), self.item_vectors())
 
     def predict(self, interaction: Interaction) -> Tensor:
         users, rows = interaction[self.USER_ID].unique(return_inverse=True)

@@ -23,7 +23,7 @@ from recbole_hyper.randomness import seeded
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import SearchSpace
 
-_HYPERBOLIC = ("HCTS", "HGCF", "AE", "HAE", "HVAE")
+_HYPERBOLIC = ("PolarAE", "HCTS", "HGCF", "AE", "HAE", "HVAE")
 _BASELINES = (
     "Pop", "CrossKNN", "CrossEASE", "SLIM", "PureSVD", "iALS", "NMF",
     "GCF", "BiTGCF", "CMF", "CLFM", "CoNet", "DTCDR", "DeepAPF", "EMCDR", "CCDR", "ARTCAT",
@@ -119,6 +119,11 @@ def solves_at_once(model: Any) -> bool:
 def audiences(model: Any) -> frozenset[Audience]:
     """Whom a model, or any model of a class, can serve."""
     return getattr(model, "serves", frozenset())
+
+
+def reads_order(model: Any) -> bool:
+    """Whether a model weighs a history by its order in time."""
+    return getattr(model, "reads_order", False)
 
 
 def keys_of_any_model() -> set[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from recbole_hyper.data.logs import Log, read_log
+from recbole_hyper.data.order import matrix_of_times, places_in_time
 from recbole_hyper.errors import some
 from recbole_hyper.log import logger
 from recbole_hyper.settings.domain import DomainSettings
@@ -19,8 +20,11 @@ History: TypeAlias = str | Path | pd.DataFrame | Mapping[Any, Iterable[Any]] | I
 UNNAMED_USER = "new"
 
 
-def read_history(history: History, settings: DomainSettings) -> Log:
-    """Rows that the run's rating filter would have dropped are dropped here too."""
+def read_history(history: History, settings: DomainSettings, *, with_time: bool) -> Log:
+    """Rows that the run's rating filter would have dropped are dropped here too.
+
+    `with_time` takes times if the table has any.
+    """
     if not isinstance(history, str | Path | pd.DataFrame):
         by_user = history if isinstance(history, Mapping) else {UNNAMED_USER: history}
         pairs = [
@@ -29,16 +33,16 @@ def read_history(history: History, settings: DomainSettings) -> Log:
             for item in ([items] if np.isscalar(items) else items)
         ]
         return read_log(pd.DataFrame(pairs, columns=["user", "item"], dtype=object), DomainSettings())
-    log = read_log(history, settings, bare_passes=True)
+    log = read_log(history, settings, with_time=None if with_time else False, bare_passes=True)
     if log.dropped:
         logger.info("%s", log.account())
-    return log
+    return log if with_time else log.without_times()
 
 
 def history_matrix(
     log: Log | None, users: pd.Index, number_items: Callable[[pd.Index], np.ndarray], width: int
 ) -> sparse.csr_matrix:
-    """A row for each of `users`. Items that the model does not know are reported and left out."""
+    """A row for each of `users`, of ones or of places in time. Unknown items are reported and left out."""
     if log is None:
         return sparse.csr_matrix((len(users), width), dtype=np.float32)
     rows, columns = log.lookup("user", users), number_items(log.names("item"))[log.codes("item")]
@@ -47,5 +51,8 @@ def history_matrix(
             "%s: items unknown to the model are left out (%d): %s.", log.origin, len(unknown), some(unknown)
         )
     kept = (rows >= 0) & (columns > 0)
+    if "time" in log.rows:
+        times = log.rows["time"].to_numpy()[kept]
+        return places_in_time(matrix_of_times(rows[kept], columns[kept], times, (len(users), width)))
     ones = np.ones(kept.sum(), dtype=np.float32)
     return sparse.csr_matrix((ones, (rows[kept], columns[kept])), shape=(len(users), width))

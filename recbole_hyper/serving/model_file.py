@@ -1,4 +1,4 @@
-"""`model.safetensors`: all that recommending needs. docs/model-file.md describes the format."""
+"""`model.safetensors`: all that recommending needs. docs/recommending.md describes the format."""
 
 import json
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from recbole_hyper import __version__
 from recbole_hyper.data.datasets import dataset_for
 from recbole_hyper.data.ids import Ids
 from recbole_hyper.data.numbered import TrainingData
+from recbole_hyper.data.order import places_in_time
 from recbole_hyper.errors import DivergedError, UserError
 from recbole_hyper.files import replacing
 from recbole_hyper.integration.any_model import copy_weights, restore_weights, score_items
@@ -34,7 +35,15 @@ FORMAT_VERSION = 1
 _FORMAT = "recbole-hyper"
 # What a model's constructor may read, and what tells how to read users' histories.
 _RUN_KEYS = {"model", "seed", "merge_domains", "train_neg_sample_args", "train_batch_size"}
-_DOMAIN_KEYS = {"min_rating", "val_interval", "USER_ID_FIELD", "ITEM_ID_FIELD", "RATING_FIELD"}
+_DOMAIN_KEYS = {
+    "min_rating",
+    "val_interval",
+    "USER_ID_FIELD",
+    "ITEM_ID_FIELD",
+    "RATING_FIELD",
+    "TIME_FIELD",
+    "day_first",
+}
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,8 @@ def save_model(path: Path, config: Config, model: Any, data: TrainingData, known
         if matrix is not None:
             tensors[f"rows.{name}.offsets"] = torch.tensor(matrix.indptr, dtype=torch.int64)
             tensors[f"rows.{name}.items"] = torch.tensor(matrix.indices, dtype=torch.int32)
+    if catalogue.reads_order(model):
+        tensors["rows.target.places"] = torch.from_numpy(places_in_time(data.times).data.copy())
     metadata = {
         "format": _FORMAT,
         "format_version": str(FORMAT_VERSION),
@@ -137,7 +148,11 @@ def _training_data(metadata: dict[str, str], tensors: dict[str, Tensor]) -> Trai
     shape = tuple(json.loads(metadata["target_shape"]))
     users, items = ids("users", shape[0]), ids("items", shape[1])
     source = _rows(tensors, "source", (len(users), len(items))) if "rows.source.items" in tensors else None
-    return TrainingData(users, items, _rows(tensors, "target", shape), source)
+    target, times = _rows(tensors, "target", shape), None
+    if "rows.target.places" in tensors:
+        times = target.sorted_indices()
+        times.data[:] = tensors["rows.target.places"].numpy()
+    return TrainingData(users, items, target, source, times)
 
 
 def _rows(tensors: dict[str, Tensor], name: str, shape: tuple[int, ...]) -> sparse.csr_matrix:
@@ -178,6 +193,7 @@ def _run_settings(settings: RunSettings) -> dict[str, Any]:
             "USER_ID_FIELD": domain.user_col,
             "ITEM_ID_FIELD": domain.item_col,
             "RATING_FIELD": domain.rating_col,
+            "TIME_FIELD": domain.time_col,
         }
         values[name] = domain.model_dump(mode="json", include=_DOMAIN_KEYS, exclude_none=True)
         values[name] |= {key: column for key, column in chosen.items() if column}

@@ -14,8 +14,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from recbole_hyper.data.cells import clean_id
-from recbole_hyper.data.logs import read_ids
-from recbole_hyper.data.twins import union
+from recbole_hyper.data.logs import read_ids, union
 from recbole_hyper.errors import UserError, did_you_mean, some
 from recbole_hyper.integration.any_model import score_items
 from recbole_hyper.layers.ranking import top_unseen, users_per_batch
@@ -167,9 +166,9 @@ class Recommender:
         ):
             if given is not None:
                 self.require(audience)
-            logs.append(
-                None if given is None else read_history(given, DomainSettings.checked(dict(domain) | columns))
-            )
+            reading = DomainSettings.checked(dict(domain) | columns)
+            with_time = audience is Audience.HISTORY and catalogue.reads_order(self.saved.model)
+            logs.append(None if given is None else read_history(given, reading, with_time=with_time))
         names = union([log.present("user") for log in logs if log is not None])
         others: Iterable[_Scored] = ()
         if asked is not None:

@@ -119,6 +119,7 @@ class RunSettings(Strict):
     stopping_step: PositiveInt = 10
     eval_step: NonNegativeInt = 1
     train_batch_size: PositiveInt = 2048
+    max_epoch_steps: PositiveInt | None = None
     overlap_batch_size: PositiveInt = 100
     train_neg_sample_args: NegativeSampling | None = NegativeSampling()
     learner: Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "radam", "rsgd"] = "adam"

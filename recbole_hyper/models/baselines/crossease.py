@@ -51,7 +51,7 @@ class CrossEASE(HistoryModel):
         settings, n_items = self.settings, self.n_items
         rows = self.rows[self.rows[:, :n_items].getnnz(axis=1) > 0]
         self._input_scale = sparse.diags(
-            degree_scale(rows, 0, settings.input_exponent) * self.column_weights()
+            degree_scale(rows, 0, settings.input_exponent) * self.domains.column_weights
         )
         users = sparse.diags(degree_scale(rows[:, :n_items], 1, settings.user_exponent))
         X = (users @ rows @ self._input_scale).tocsr().astype(np.float32)

@@ -40,7 +40,7 @@ class CrossKNN(HistoryModel):
         settings, target = self.settings, self.rows[:, : self.n_items]
         users = sparse.diags(degree_scale(target, 1, settings.user_exponent))
         outputs = (users @ target @ sparse.diags(degree_scale(target, 0, settings.output_exponent))).tocsr()
-        input_scale = degree_scale(self.rows, 0, settings.input_exponent) * self.column_weights()
+        input_scale = degree_scale(self.rows, 0, settings.input_exponent) * self.domains.column_weights
         inputs = (sparse.diags(input_scale) @ self.rows.T).tocsr()
         size = users_per_batch(self.n_items)
         blocks = [

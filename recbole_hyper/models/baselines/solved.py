@@ -11,7 +11,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from recbole_hyper.layers.sparse import SparseMatrix
-from recbole_hyper.models.base import Audience, Model, VectorModel, binary
+from recbole_hyper.models.base import Audience, Model, VectorModel
+from recbole_hyper.models.histories import JoinedRows
 
 
 class Solved(Model):
@@ -42,7 +43,7 @@ class Solved(Model):
 
 
 class HistoryModel(Solved, GeneralRecommender):
-    """`rows` has a column for each target item and then, with a `source_weight`, for each source item."""
+    """`rows` holds the training rows, as in `JoinedRows`."""
 
     type = ModelType.TRADITIONAL
     trains_on_users = True
@@ -50,16 +51,10 @@ class HistoryModel(Solved, GeneralRecommender):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.rows = binary(dataset.inter_matrix())
-        source = getattr(dataset, "source_rows", None)
-        self._source_items = None
-        if source is not None:
-            self.rows.resize(source.shape[0], self.n_items)
-            if getattr(self.settings, "source_weight", 0):
-                self._source_items = np.flatnonzero(source.getnnz(axis=0))
-                self.rows = self._joined(self.rows, source)
-        if hasattr(self.settings, "source_weight") and self._source_items is None:
-            self.serves = frozenset({Audience.HISTORY})
+        self.domains = JoinedRows(dataset, getattr(self.settings, "source_weight", 0))
+        self.rows = self.domains.joined
+        if hasattr(self.settings, "source_weight"):
+            self.serves = self.domains.serves
         self.popularity = self.as_tensor(self.rows.getnnz(axis=0)[: self.n_items])
 
     def score_rows(self, rows: sparse.csr_matrix) -> Tensor:
@@ -71,23 +66,12 @@ class HistoryModel(Solved, GeneralRecommender):
 
     def history_scores(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
         self.ensure_solved()
-        return self.score_rows(self._joined(target.to_scipy(), None if source is None else source.to_scipy()))
-
-    def column_weights(self) -> np.ndarray:
-        """1 for each target item, and `source_weight` for each source item."""
-        return np.where(np.arange(self.rows.shape[1]) < self.n_items, 1.0, self.settings.source_weight)
+        return self.score_rows(
+            self.domains.join(target.to_scipy(), None if source is None else source.to_scipy())
+        )
 
     def as_tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)
-
-    def _joined(self, target: sparse.csr_matrix, source: sparse.csr_matrix | None) -> sparse.csr_matrix:
-        if self._source_items is None:
-            return target
-        if source is None:
-            return sparse.hstack(
-                [target, sparse.csr_matrix((target.shape[0], len(self._source_items)))], "csr"
-            )
-        return sparse.hstack([target, source[:, self._source_items]], "csr")
 
 
 class FactorModel(VectorModel, HistoryModel):
