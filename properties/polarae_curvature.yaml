@@ -1,12 +1,12 @@
 # For `compare`: PolarAE against its flat twin, with the same trials for both. Give a data pair first.
 # On a sphere, cosine and Euclidean distance rank alike, so one twin stands for both.
 seeds: [0, 1, 2]
-trials: 8
+trials: 6
 baselines: none
-epochs: 36
+epochs: 24
 eval_step: 6
-stopping_step: 2
 sampled_items: 1024
+link_weight: 0  # the links would hide what the geometry does
 variants:
   curved 8: {model: PolarAE, embedding_size: 8}
   flat 8: {model: PolarAE, embedding_size: 8, radius: 0}
@@ -17,7 +17,7 @@ variants:
   curved 256: {model: PolarAE, embedding_size: 256}
   flat 256: {model: PolarAE, embedding_size: 256, radius: 0}
 search_space:
-  curved 8: &space {user_balance: null, user_dropout: null}
+  curved 8: &space {user_balance: null, link_weight: null}
   flat 8: *space
   curved 16: *space
   flat 16: *space

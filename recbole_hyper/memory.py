@@ -6,6 +6,8 @@ import gc
 import threading
 from pathlib import Path
 
+import torch
+
 from recbole_hyper.errors import UserError
 
 
@@ -19,8 +21,13 @@ def available_bytes() -> int:
     return available
 
 
-def require_memory(needed: float, work: str, advice: str) -> None:
-    if needed > (available := available_bytes()):
+def require_memory(needed: float, work: str, advice: str, device: torch.device | None = None) -> None:
+    available = available_bytes()
+    if device is not None and device.type == "cuda":
+        available = torch.cuda.get_device_properties(device).total_memory - torch.cuda.memory_allocated(
+            device
+        )
+    if needed > available:
         raise UserError(
             f"{work} needs about {needed / 2**30:,.1f} GB of memory, "
             f"and {available / 2**30:,.1f} GB is free. {advice}"

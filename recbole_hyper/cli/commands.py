@@ -11,12 +11,15 @@ from rich.table import Table
 from rich.text import Text
 
 import recbole_hyper
+from recbole_hyper import processes
 from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
 
 
 def run(**options: Any) -> None:
     result = recbole_hyper.run(**options)
+    if not processes.is_leader():
+        return
     title = f"{result['model'].rpartition(':')[2]}, epoch {result['best_epoch']} of {result['epochs']}"
     table = Table("metric", "validation", "test", title=title)
     for metric in result["valid"] | result["test"]:

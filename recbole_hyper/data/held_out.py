@@ -48,6 +48,15 @@ class HeldOut:
     def users(self) -> np.ndarray:
         return np.flatnonzero(self.n_relevant)
 
+    def of_at_most(self, count: int, seed: int) -> "HeldOut":
+        """The rows of a fixed sample of the users."""
+        if len(self.users) <= count:
+            return self
+        logger.info("Validation uses a fixed sample of %d of its %d users.", count, len(self.users))
+        n_relevant = self.n_relevant.copy()
+        n_relevant[np.random.default_rng(seed).permutation(self.users)[count:]] = 0
+        return replace(self, n_relevant=n_relevant)
+
     def in_mode(self, mode: str, training: TrainingData, generator: torch.Generator) -> "HeldOut":
         """As RecBole's `full`, `uniN` or `popN` ranks them. Negatives are drawn once, for all epochs."""
         if mode == "full":

@@ -8,29 +8,32 @@ from typing import Any
 
 import numpy as np
 import torch
-from recbole.data import get_dataloader
-from recbole.data.dataloader import FullSortEvalDataLoader, UserDataLoader
+from recbole.data.dataloader import FullSortEvalDataLoader
 from recbole.data.interaction import Interaction
-from recbole.utils import InputType, ModelType
+from recbole.utils import InputType
 from torch import Tensor
 
+from recbole_hyper import processes
 from recbole_hyper.data.datasets import CrossDomainDataset, DomainDataset
 from recbole_hyper.data.held_out import HeldOut
 from recbole_hyper.data.sampler import NegativeSampler, item_weights
 from recbole_hyper.errors import UserError
+from recbole_hyper.integration.traits import trains_on_users
 from recbole_hyper.layers.ranking import users_per_batch
 from recbole_hyper.layers.sparse import SparseMatrix
 
 
 class ShuffledLoader:
-    """Batches of some columns, in a new order at each pass."""
+    """Batches of some columns, in a new order at each pass. Several processes share each batch."""
 
     def __init__(self, config: Any, dataset: Any, columns: dict[str, Tensor], batch_size: int) -> None:
         self.dataset, self.device = dataset, config["device"]
         size = len(next(iter(columns.values())))
-        self._steps = min(math.ceil(size / batch_size), config["max_epoch_steps"] or size)
-        self._columns = {field: values.to(self.device) for field, values in columns.items()}
-        self._size = size
+        shares = max(1, min(processes.count(), size))
+        self._steps = min(math.ceil(size / batch_size), config["max_epoch_steps"] or size, size // shares)
+        own = slice(processes.rank() % shares, None, shares)
+        self._columns = {field: values[own].contiguous().to(self.device) for field, values in columns.items()}
+        self._size = len(range(size)[own])
 
     def __len__(self) -> int:
         return self._steps
@@ -196,17 +199,4 @@ def train_loader(config: Any, dataset: DomainDataset | CrossDomainDataset) -> Tr
     """The kind of batches that the configured model trains on."""
     if isinstance(dataset, CrossDomainDataset):
         return CrossDomainLoader(config, dataset)
-    return (UserLoader if _trains_on_users(config) else InteractionLoader)(config, dataset)
-
-
-def needs_negatives(config: Any) -> bool:
-    """Whether the model would fail, or learn from positives alone, without sampled negatives."""
-    is_solved = config["MODEL_TYPE"] == ModelType.TRADITIONAL or hasattr(config.model_class, "solves_at_once")
-    return not is_solved and not _trains_on_users(config)
-
-
-def _trains_on_users(config: Any) -> bool:
-    return (
-        getattr(config.model_class, "trains_on_users", False)
-        or get_dataloader(config, "train") is UserDataLoader
-    )
+    return (UserLoader if trains_on_users(config) else InteractionLoader)(config, dataset)

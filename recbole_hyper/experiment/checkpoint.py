@@ -56,7 +56,7 @@ class Checkpoint:
 def _without_tensors(value: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, Tensor):
         name = str(len(tensors))
-        tensors[name] = value.detach().as_subclass(Tensor).contiguous().to("cpu", copy=True)
+        tensors[name] = value.detach().as_subclass(Tensor).contiguous().cpu()
         return {"tensor": name}
     if isinstance(value, dict):  # as pairs, because JSON would turn an optimiser's integer keys into text
         return {"items": [[key, _without_tensors(each, tensors)] for key, each in value.items()]}

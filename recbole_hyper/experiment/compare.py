@@ -13,6 +13,7 @@ import joblib
 import pandas as pd
 from pydantic import PositiveInt
 
+from recbole_hyper import processes
 from recbole_hyper.data.corpus import Corpus
 from recbole_hyper.data.prepared import PreparedData, prepare
 from recbole_hyper.errors import UserError
@@ -91,6 +92,8 @@ def read_result(folder: Path) -> dict[str, Any]:
 
 
 def run_comparison(layers: Sequence[Mapping[str, Any]], output: Path | None, jobs: int | None) -> Comparison:
+    if processes.launched():
+        raise UserError("compare starts its own processes. Run it without torchrun, and set --jobs.")
     options, entrants = plan(layers)
     seed, config = options.seeds[0], entrants[0].config(options.seeds[0])
     with quietly():

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from recbole_hyper.data.loaders import needs_negatives
 from recbole_hyper.data.public import DEMO_PAIR
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.integration import stock_settings
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.cross_domain import needs_two_domains
+from recbole_hyper.integration.traits import needs_negatives
 from recbole_hyper.log import logger
 from recbole_hyper.models import catalogue
 from recbole_hyper.models.base import Audience
 from recbole_hyper.settings.base import unknown_key
 from recbole_hyper.settings.domain import DomainSettings
-from recbole_hyper.settings.layering import DATA_KEYS, DOMAINS, PROTOCOLS, combine, read_yaml
-from recbole_hyper.settings.run import RunSettings
+from recbole_hyper.settings.layering import DATA_KEYS, DOMAIN_BLOCKS, PROTOCOLS, combine, read_yaml
+from recbole_hyper.settings.run import RunSettings, defaults_beside
 
 ConfigFiles = str | Path | Iterable[str | Path] | None
 
@@ -47,9 +47,7 @@ def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
     values = combine(layers)
     model = values.get("model", RunSettings.model_fields["model"].default)
     model_class = catalogue.find_model(model if isinstance(model, type) else str(model))
-    defaults = dict(catalogue.training_defaults(model_class))
-    if "train_batch_size" in values:  # a size that is asked for does not grow
-        defaults.pop("max_epoch_steps", None)
+    defaults = defaults_beside(catalogue.training_defaults(model_class), values)
     if values.get("test_negatives") is not None:
         # The protocol of published negatives, whose tested models have seen all rows but the test rows.
         defaults |= {"eval_args": PROTOCOLS["leave_one_out"], "retrain": values.get("valid_data") is None}
@@ -73,7 +71,7 @@ def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
 
 def with_demo_data(values: dict[str, Any], *, two_domains: bool) -> dict[str, Any]:
     """Name the demo data, if no data is named."""
-    locators = [values[domain].get(key) for domain in DOMAINS for key in ("dataset", "data")]
+    locators = [values[domain].get(key) for domain in DOMAIN_BLOCKS for key in ("dataset", "data")]
     if any(each is not None for each in [*locators, *map(values.get, _DATA_FILES)]):
         return values
     if not two_domains:
@@ -85,13 +83,16 @@ def with_demo_data(values: dict[str, Any], *, two_domains: bool) -> dict[str, An
 
 def needs_source(model_class: type, values: dict[str, Any]) -> bool:
     merges = str(values.get("merge_domains")).lower() == "true"
-    return needs_two_domains(model_class) or merges or "cold_start" in str(values.get("eval_args"))
+    match values.get("eval_args"):
+        case {"split": {"cold_start": share}} if share is not None:
+            return True
+    return needs_two_domains(model_class) or merges
 
 
 def as_values(config: Config) -> dict[str, Any]:
     """Plain values from which `resolve` makes the same config."""
     values = config.settings.model_dump(mode="json") | config.model_settings.model_dump(mode="json")
-    for domain in DOMAINS:
+    for domain in DOMAIN_BLOCKS:
         values[domain] = {key: value for key, value in values[domain].items() if value is not None}
     values["eval_args"]["split"] = config["eval_args"]["split"]
     return values
@@ -114,7 +115,7 @@ def _paths_in(entry: str | Path) -> list[str | Path]:
 def _set_aside_foreign_keys(values: dict[str, Any], known_paths: list[str]) -> None:
     """Keys that mean something elsewhere in RecBole are reported. Keys that mean nothing are refused."""
     unused = []
-    blocks = {"": values} | {f"{domain}.": values[domain] for domain in DOMAINS}
+    blocks = {"": values} | {f"{domain}.": values[domain] for domain in DOMAIN_BLOCKS}
     for prefix, block in blocks.items():
         fields = (DomainSettings if prefix else RunSettings).model_fields
         for key in [key for key in block if key not in fields]:

@@ -12,9 +12,9 @@ import yaml
 
 from recbole_hyper.errors import UserError
 from recbole_hyper.experiment.checkpoint import Checkpoint
-from recbole_hyper.files import write_text
+from recbole_hyper.files import write_csv, write_text
 from recbole_hyper.serving.model_file import MODEL_FILE
-from recbole_hyper.settings.layering import DOMAINS, read_yaml
+from recbole_hyper.settings.layering import DOMAIN_BLOCKS, read_yaml
 
 CONFIG_FILE, RESULT_FILE, PER_USER_FILE = "config.yaml", "result.json", "per_user.csv"
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -22,7 +22,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 # A resumed run may change these. Where the data lies may change too, if its fingerprint does not.
 _FREE_ON_RESUME = {
     "epochs", "stopping_step", "refit", "retrain", "metrics", "show_progress", "use_gpu", "gpu_id",
-    "checkpoint_dir", "valid_data", "test_data", "user_link_file_path", "item_link_file_path", *DOMAINS,
+    "checkpoint_dir", "valid_data", "test_data", "user_link_file_path", "item_link_file_path", *DOMAIN_BLOCKS,
 }  # fmt: skip
 
 
@@ -36,10 +36,6 @@ def new_folder(parent: Path, label: str) -> Path:
 
 def write_yaml(path: Path, values: Mapping[str, Any]) -> None:
     write_text(path, yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True))
-
-
-def write_csv(path: Path, table: pd.DataFrame) -> None:
-    write_text(path, table.to_csv(index=False, lineterminator="\n"))
 
 
 class RunFolder:

@@ -23,7 +23,8 @@ def loaders_for(config: Config, data: PreparedData) -> tuple[TrainLoader, HeldOu
     target: DomainDataset = (
         dataset.target_domain_dataset if isinstance(dataset, CrossDomainDataset) else dataset
     )
-    valid, test = (HeldOutLoader(config, target, part) for part in (data.valid, data.test))
+    sampled = data.valid.of_at_most(config.settings.max_valid_users, config.settings.seed)
+    valid, test = (HeldOutLoader(config, target, part) for part in (sampled, data.test))
     return train_loader(config, dataset), valid, test
 
 

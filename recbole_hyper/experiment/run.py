@@ -18,9 +18,11 @@ from recbole_hyper.experiment.training import Record, Training, planned_phases
 from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger
 from recbole_hyper.memory import PeakMemory
+from recbole_hyper.processes import by_leader, together
 from recbole_hyper.serving.model_file import MODEL_FILE, save_model
 
 
+@together()
 def run(
     model: str | type | None = None,
     config_files: ConfigFiles = None,
@@ -36,10 +38,11 @@ def run(
     if resume:
         if folder is None or overwrite:
             raise UserError("resume needs the run's folder as output, and cannot be combined with overwrite.")
-        layers.insert(0, folder.settings_to_resume())
+        layers.insert(0, by_leader(folder.settings_to_resume))
     config = resolve(layers)
     if folder and not (resume or overwrite):
-        folder.require_unused("Choose another output, continue it with --resume, or use --overwrite.")
+        advice = "Choose another output, continue it with --resume, or use --overwrite."
+        by_leader(folder.require_unused, advice)
 
     started = time.perf_counter()
     corpus = read_corpus(config)
@@ -62,8 +65,8 @@ def run_on(
         train, valid, test = loaders_for(config, data)
         load_seconds += time.perf_counter() - started
         training = Training(config, train, valid)
-        folder = folder or RunFolder(new_folder(config.settings.checkpoint_dir, config["model"]))
-        checkpoint = folder.begin(as_values(config), data.fingerprint(), resume=resume)
+        folder = folder or RunFolder(by_leader(new_folder, config.settings.checkpoint_dir, config["model"]))
+        checkpoint = by_leader(folder.begin, as_values(config), data.fingerprint(), resume=resume)
         try:
             record = training.fit(planned_phases(config), checkpoint)
             final, learned_from = training, data.training
@@ -79,11 +82,11 @@ def run_on(
                 learned_from = all_rows(corpus)
                 final, known = _train_again(config, learned_from, record, folder), learned_from.target
                 result["refit"] = {"epochs": len(final.record.history), "interactions": known.nnz}
-            save_model(folder.path / MODEL_FILE, config, final.model, learned_from, known)
+            by_leader(save_model, folder.path / MODEL_FILE, config, final.model, learned_from, known)
         except KeyboardInterrupt:
             logger.warning("Interrupted. Continue with: recbole-hyper --resume --output=%s", folder.path)
             raise
-    folder.finish(as_values(config), result, per_user)
+    by_leader(folder.finish, as_values(config), result, per_user)
     return result | {"output": str(folder.path)}
 
 

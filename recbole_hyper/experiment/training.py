@@ -7,17 +7,20 @@ from typing import Any
 
 from torch import Tensor
 
+from recbole_hyper import processes
 from recbole_hyper.data.loaders import CrossDomainLoader, HeldOutLoader, ShuffledLoader, TrainLoader
 from recbole_hyper.experiment.checkpoint import Checkpoint
 from recbole_hyper.experiment.evaluation import evaluate
 from recbole_hyper.experiment.progress import EpochDisplay
+from recbole_hyper.experiment.room import require_room_to_train
 from recbole_hyper.integration.any_model import copy_weights, restore_weights
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.cross_domain import needs_two_domains
 from recbole_hyper.integration.trainer import silent_trainer
+from recbole_hyper.integration.traits import solves_at_once
 from recbole_hyper.log import logger
 from recbole_hyper.models.base import Model
-from recbole_hyper.models.catalogue import build_model, solves_at_once
+from recbole_hyper.models.catalogue import build_model, end_training
 from recbole_hyper.randomness import deterministic, seeded
 
 Phases = list[tuple[str, int]]
@@ -67,6 +70,7 @@ class Training:
     ) -> None:
         self.config, self.train, self.valid = config, train, valid
         self.after_validation = after_validation
+        require_room_to_train(config, train.dataset)
         started = time.perf_counter()
         self.model = build_model(config, train.dataset)
         # RecBole's EASE and its kin do all their learning in the constructor.
@@ -79,20 +83,19 @@ class Training:
 
     def fit(self, phases: Phases, checkpoint: Checkpoint | None = None) -> Record:
         """Train from the checkpoint's state, if it has one, and end on the last phase's best weights."""
-        if checkpoint and (state := checkpoint.read("state")):
+        if checkpoint and (state := processes.by_leader(checkpoint.read, "state")):
             self._resume(state)
             logger.info("Resuming after epoch %d.", len(self.record.history))
         settings = self.config.settings
         with (
             deterministic(settings.reproducibility),
-            EpochDisplay(settings.model, settings.show_progress) as display,
+            EpochDisplay(settings.model, settings.show_progress and processes.is_leader()) as display,
         ):
             for number in range(max(len(self.record.phases) - 1, 0), len(phases)):
                 if number == len(self.record.phases):
                     self.record.phases.append(PhaseRecord())
                 self._run_phase(*phases[number], checkpoint, display)
-        if isinstance(self.train, CrossDomainLoader) and not isinstance(self.model, Model):
-            self.model.set_phase("OVERLAP")  # as RecBole-CDR's trainer leaves its models
+        end_training(self.model)
         return self.record
 
     def _run_phase(self, name: str, limit: int, checkpoint: Checkpoint | None, display: EpochDisplay) -> None:
@@ -115,7 +118,7 @@ class Training:
             elif not interval:
                 phase.best_epoch = phase.epochs
             display.end_epoch(entry, settings.chosen_by, phase.best_score)
-            if checkpoint and (checkpoint.is_due() or not goes_on()):
+            if checkpoint and processes.rank() == 0 and (checkpoint.is_due() or not goes_on()):
                 checkpoint.save(self._state())
         if self._best_weights is not None:
             restore_weights(self.model, self._best_weights)
@@ -131,7 +134,7 @@ class Training:
         self._trainer.after_step = count_step
         epoch, started = len(record.history), time.perf_counter()
         # A seed for each epoch makes a resumed run equal the unbroken one, with no random state to save.
-        with seeded(self.config.settings.seed, epoch):
+        with seeded(self.config.settings.seed, epoch + (processes.rank() << 32)):
             loss = self._trainer.run_epoch(self.train, epoch)
         record.train_seconds += time.perf_counter() - started
         entry: dict[str, Any] = {"epoch": epoch + 1, "loss": loss, "seconds": record.train_seconds}
@@ -149,6 +152,7 @@ class Training:
         sign = 1 if self.config["valid_metric_bigger"] else -1
         if phase.best_score is None or sign * score > sign * phase.best_score:
             phase.best_score, phase.best_epoch, phase.validations_since_best = score, phase.epochs, 0
+            self._best_weights = None  # freed first, or large weights would be held twice
             self._best_weights = copy_weights(self.model)
         else:
             phase.validations_since_best += 1

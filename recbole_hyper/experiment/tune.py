@@ -12,10 +12,11 @@ from recbole_hyper.data.corpus import load_corpus
 from recbole_hyper.data.prepared import PreparedData
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.experiment.configure import ConfigFiles, as_values, layers_of, learning_values, resolve
-from recbole_hyper.experiment.folder import new_folder, write_csv, write_yaml
+from recbole_hyper.experiment.folder import new_folder, write_yaml
 from recbole_hyper.experiment.pipeline import loaders_for, split_corpus
 from recbole_hyper.experiment.study import Study
 from recbole_hyper.experiment.training import Training, planned_phases
+from recbole_hyper.files import write_csv
 from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models import catalogue

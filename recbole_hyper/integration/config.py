@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from recbole.config import Config as StockConfig
 
+from recbole_hyper import processes
 from recbole_hyper.errors import UserError
 from recbole_hyper.layers.ranking import SCORES_PER_BATCH
 from recbole_hyper.settings.base import Strict
@@ -54,9 +55,8 @@ class Config(StockConfig):
     def _init_device(self) -> None:
         device = torch.device("cpu")
         if self.settings.use_gpu and torch.cuda.is_available():
-            if self.settings.gpu_id >= (count := torch.cuda.device_count()):
-                raise UserError(
-                    f"gpu_id is {self.settings.gpu_id}, but the visible GPUs are 0 to {count - 1}."
-                )
-            device = torch.device("cuda", self.settings.gpu_id)
+            index = self.settings.gpu_id + processes.local_rank()
+            if index >= (count := torch.cuda.device_count()):
+                raise UserError(f"gpu_id asks for GPU {index}, but the visible GPUs are 0 to {count - 1}.")
+            device = torch.device("cuda", index)
         self.final_config_dict.update(device=device, single_spec=True, local_rank=0)

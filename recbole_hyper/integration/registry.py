@@ -1,6 +1,7 @@
 """Enter models into the places where RecBole and RecBole-CDR look them up by name."""
 
 import functools
+import math
 import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
@@ -13,7 +14,9 @@ from recbole.config import Config
 from recbole_hyper.integration import fixes
 from recbole_hyper.integration.cross_domain import CDR_INSTALLED, needs_two_domains
 from recbole_hyper.integration.trainer import RiemannianTrainer
+from recbole_hyper.integration.traits import solves_at_once
 from recbole_hyper.layers.ranking import SCORES_PER_BATCH
+from recbole_hyper.settings.run import defaults_beside
 
 
 def register_models(models: Iterable[type]) -> None:
@@ -25,7 +28,7 @@ def register_models(models: Iterable[type]) -> None:
         if _is_taken(f"{package}.{name.lower()}"):
             continue
         sys.modules[f"{package}.{name.lower()}"] = sys.modules[model.__module__]
-        if not two and not getattr(model, "solves_at_once", False):
+        if not two and not solves_at_once(model):
             setattr(recbole.trainer, f"{name}Trainer", RiemannianTrainer)
     _install_hooks()
 
@@ -44,7 +47,7 @@ def _install_hooks() -> None:
         from recbole_cdr.config import CDRConfig
 
         _add_training_defaults(CDRConfig)
-    _add_user_batches()
+    _add_batches()
     fixes.import_quick_start()
 
 
@@ -55,19 +58,27 @@ def _add_training_defaults(config_class: Any) -> None:
     def load(config: Config, model: str, model_class: type, dataset: str) -> None:
         stock(config, model, model_class, dataset)
         if hasattr(model_class, "training_defaults"):
-            config.internal_config_dict.update(
-                model_class.training_defaults, eval_batch_size=SCORES_PER_BATCH
-            )
+            defaults = defaults_beside(model_class.training_defaults, config.external_config_dict)
+            config.internal_config_dict.update(defaults, eval_batch_size=SCORES_PER_BATCH)
 
     config_class._load_internal_config_dict = load
 
 
-def _add_user_batches() -> None:
+def _add_batches() -> None:
+    """Batches of users for the models that train on those, and batches that grow with the data."""
     stock = recbole.data.utils.get_dataloader
 
-    def get_dataloader(config: Config, phase: str) -> type:
-        if getattr(config.model_class, "trains_on_users", False):
-            return recbole.data.utils._get_AE_dataloader(config, phase)
-        return stock(config, phase)
+    def get_dataloader(config: Config, phase: str) -> Any:
+        on_users = getattr(config.model_class, "trains_on_users", False)
+        loader = (recbole.data.utils._get_AE_dataloader if on_users else stock)(config, phase)
+        if phase != "train" or not config["max_epoch_steps"]:
+            return loader
+
+        def with_grown_batches(config: Config, dataset: Any, *arguments: Any, **options: Any) -> Any:
+            least = math.ceil((dataset.user_num if on_users else len(dataset)) / config["max_epoch_steps"])
+            config["train_batch_size"] = max(config["train_batch_size"], least)
+            return loader(config, dataset, *arguments, **options)
+
+        return with_grown_batches
 
     recbole.data.utils.get_dataloader = recbole.data.get_dataloader = get_dataloader

@@ -1,5 +1,7 @@
 """RecBole's trainer, with Riemannian optimisers and a leaner epoch."""
 
+import functools
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 from unittest import mock
@@ -9,10 +11,27 @@ from recbole.data.interaction import Interaction
 from recbole.trainer import Trainer
 from recbole.utils import get_trainer
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
+from recbole_hyper import processes
 from recbole_hyper.errors import DivergedError
 from recbole_hyper.integration.optimizers import OptimizerGroup, optimizers_for
+
+Loss = Callable[[Interaction], Any]
+
+
+class _Objective(nn.Module):
+    """A model's loss as a `forward`, the only call that DistributedDataParallel watches."""
+
+    def __init__(self, model: nn.Module, device: torch.device) -> None:
+        super().__init__()
+        self.model = model
+        # In some phases a model's loss has no parameter in it, and then no process would report back.
+        self.anchor = nn.Parameter(torch.zeros((), device=device))
+
+    def forward(self, loss: Loss, batch: Interaction) -> Tensor:
+        return _total(loss(batch)) + 0 * self.anchor
 
 
 class RiemannianTrainer(Trainer):
@@ -29,7 +48,7 @@ class RiemannianTrainer(Trainer):
         self,
         train_data: Iterable[Interaction],
         epoch_idx: int,
-        loss_func: Callable[[Interaction], Any] | None = None,
+        loss_func: Loss | None = None,
         show_progress: bool = False,
     ) -> float:
         self.model.train()
@@ -37,15 +56,19 @@ class RiemannianTrainer(Trainer):
         with self.optimizer.training():
             for batch in tqdm(train_data, desc=f"Train {epoch_idx:>5}") if show_progress else train_data:
                 total += self.step(batch.to(self.device), loss_func)
-        if not total.isfinite():
-            raise DivergedError(f"the loss of epoch {epoch_idx + 1} is {total.item()}")
-        return total.item()
+        loss = sum(processes.gathered(total.item())) / processes.count()
+        if not math.isfinite(loss):
+            raise DivergedError(f"the loss of epoch {epoch_idx + 1} is {loss}")
+        if processes.count() > 1:
+            for buffer in self.model.buffers():
+                torch.distributed.broadcast(buffer, 0)
+        return loss
 
-    def step(self, batch: Interaction, loss_func: Callable[[Interaction], Any] | None = None) -> Tensor:
+    def step(self, batch: Interaction, loss_func: Loss | None = None) -> Tensor:
         """Update the model on one batch, and return the loss."""
         self.optimizer.zero_grad()
-        losses = (loss_func or self.model.calculate_loss)(batch)
-        loss: Any = sum(losses) if isinstance(losses, tuple) else losses
+        loss_func = loss_func or self.model.calculate_loss
+        loss = self._shared_objective(loss_func, batch) if processes.count() > 1 else _total(loss_func(batch))
         loss.backward()
         if self.clip_grad_norm:
             nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
@@ -53,6 +76,11 @@ class RiemannianTrainer(Trainer):
         if self.after_step:
             self.after_step()
         return loss.detach().sum()
+
+    @functools.cached_property
+    def _shared_objective(self) -> nn.Module:
+        objective = _Objective(self.model, self.device)
+        return DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=True)
 
     @property
     def optimizers(self) -> dict[str, OptimizerGroup]:
@@ -67,8 +95,11 @@ class RiemannianTrainer(Trainer):
                 group["lr"] = self.learning_rate * self.config["learning_rate_decay"] ** epoch
         if hasattr(self.model, "e_step") and epoch % self.config["m_step"] == 0:
             self.model.e_step()  # NCL's trainer does this in `fit`
-        losses = self._train_epoch(train_data, epoch)
-        return sum(losses) if isinstance(losses, tuple) else losses
+        return _total(self._train_epoch(train_data, epoch))
+
+
+def _total(losses: Any) -> Any:
+    return sum(losses) if isinstance(losses, tuple) else losses
 
 
 def silent_trainer(config: Any, model: nn.Module) -> RiemannianTrainer:

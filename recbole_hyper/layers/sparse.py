@@ -86,15 +86,9 @@ class SparseMatrix:
         places = torch.arange(len(columns), device=columns.device)
         return columns.new_zeros(self.width).scatter_reduce_(0, columns, places, "amax")[self.columns]
 
-    def keep(self, mask: Tensor) -> "SparseMatrix":
-        """Only the entries where `mask` is true."""
-        entries = mask.nonzero().squeeze(1)
-        return SparseMatrix(
-            torch.searchsorted(entries, self.offsets),
-            self.columns.index_select(0, entries),
-            self.values.index_select(0, entries),
-            self.width,
-        )
+    def where(self, mask: Tensor) -> "SparseMatrix":
+        """Zeros where `mask` is false. Dropping those entries would wait for the device to count them."""
+        return replace(self, values=self.values * mask)
 
     def scale_rows(self, factors: Tensor) -> "SparseMatrix":
         return replace(self, values=self.values * factors.index_select(0, self.rows))
@@ -110,9 +104,12 @@ class SparseMatrix:
 
     def contains(self, rows: Tensor, columns: Tensor) -> Tensor:
         """Whether each pair is an entry. The two arguments broadcast."""
-        keys = functional.pad(self.rows * self.width + self.columns, (0, 1), value=len(self) * self.width)
         wanted = rows * self.width + columns
-        return keys[torch.searchsorted(keys, wanted)] == wanted
+        return self._keys[torch.searchsorted(self._keys, wanted)] == wanted
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        return functional.pad(self.rows * self.width + self.columns, (0, 1), value=len(self) * self.width)
 
     def draw_columns(self, rows: Tensor) -> Tensor:
         """One random entry's column from each of these rows, none of which may be empty."""

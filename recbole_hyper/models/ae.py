@@ -11,8 +11,10 @@ from torch import Tensor
 
 from recbole_hyper.layers import losses
 from recbole_hyper.layers.hyperbolic_linear import Decoding, Linear
+from recbole_hyper.layers.products import inner_products
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import Audience, VectorModel, binary, cached_in_eval
+from recbole_hyper.models.histories import histories_in, ordered_rows, recency_weights
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import Range, log_range
 
@@ -25,6 +27,8 @@ class AESettings(Strict):
     input_exponent: float = Field(default=0.25, ge=0, le=1)
     user_balance: NonNegativeFloat = 0.5
     init_std: PositiveFloat = 0.005
+    link_weight: NonNegativeFloat = 0.0
+    recency: float = Field(default=0.0, ge=0, le=4)
 
 
 class AE(VectorModel, GeneralRecommender):
@@ -47,6 +51,10 @@ class AE(VectorModel, GeneralRecommender):
         rows = binary(dataset.inter_matrix())
         self.histories = SparseMatrix.from_scipy(rows, self.device)
         self.encoder, self.decoder = self.build_layers(rows, config["seed"])
+        ordered = ordered_rows(dataset, self.settings.recency, rows.shape)
+        self.reads_order = ordered is not None
+        self.inputs = self.histories if ordered is None else SparseMatrix.from_scipy(ordered, self.device)
+        self.link_items(rows, self.n_items, self.inputs)
 
     def build_layers(self, rows: sparse.csr_matrix, seed: int) -> tuple[Linear, Linear]:
         shape = (self.n_items, self.settings.latent_dimension, self.settings.init_std)
@@ -60,11 +68,10 @@ class AE(VectorModel, GeneralRecommender):
         return codes.tanh() if self.settings.activation == "tanh" else codes
 
     def loss(self, interaction: Interaction) -> Tensor:
-        # A stock loader hands over interactions, in which users repeat.
-        targets = self.histories[interaction[self.USER_ID].unique()]
-        codes, penalty = self.encode(self._inputs(targets))
+        targets = histories_in(interaction, self.USER_ID, self.histories)
+        codes, penalty = self.encode(self._scaled(targets))
         decoding = self.decoder.decoding()
-        logits = decoding.queries(codes) @ decoding.keys.T
+        logits = inner_products(decoding.queries(codes), decoding.keys)
         if self.settings.reconstruction_loss == "multinomial":
             errors = losses.multinomial_loss(logits, targets)
         else:
@@ -74,13 +81,18 @@ class AE(VectorModel, GeneralRecommender):
         return weights @ (errors + penalty) / (weights @ counts).clamp_min(1)
 
     def user_vectors(self, users: Tensor) -> Tensor:
-        return self.history_vectors(self.histories[users])
+        return self._queries(self.inputs[users])
 
     def item_vectors(self) -> Tensor:
         return self._decoding().keys
 
     def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        return self._decoding().queries(self.encode(self._inputs(target))[0])
+        return self._queries(self.inputs_of(target, source))
+
+    def inputs_of(self, target: SparseMatrix, source: SparseMatrix | None) -> SparseMatrix:
+        if not self.reads_order:
+            return target
+        return SparseMatrix.from_scipy(recency_weights(target.to_scipy(), self.settings.recency), self.device)
 
     def item_tangents(self) -> Tensor:
         return self.decoder.weight
@@ -89,10 +101,13 @@ class AE(VectorModel, GeneralRecommender):
     def _decoding(self) -> Decoding:
         return self.decoder.decoding()
 
-    def _inputs(self, histories: SparseMatrix) -> SparseMatrix:
+    def _queries(self, histories: SparseMatrix) -> Tensor:
+        return self._decoding().queries(self.encode(self._scaled(histories))[0])
+
+    def _scaled(self, histories: SparseMatrix) -> SparseMatrix:
         """Each item of a history of n counts n^−input_exponent. Dropout keeps the expected sum."""
         scales = histories.counts.clamp_min(1) ** -float(self.settings.input_exponent)
         if self.training and (dropout := self.settings.dropout_prob):
-            histories = histories.keep(torch.rand_like(histories.values) >= dropout)
+            histories = histories.where(torch.rand_like(histories.values) >= dropout)
             scales = scales / (1 - dropout)
         return histories.scale_rows(scales)

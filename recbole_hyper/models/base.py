@@ -13,6 +13,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from recbole_hyper.geometry.curvature import MAX_CURVATURE, MIN_CURVATURE, estimate_curvature
+from recbole_hyper.layers.links import ItemLinks
 from recbole_hyper.layers.products import inner_products
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.log import logger
@@ -73,8 +74,6 @@ class Model(nn.Module):
     training_defaults: ClassVar[dict[str, Any]] = {}
     search_space: ClassVar[SearchSpace] = {}
     serves: frozenset[Audience] = frozenset()
-    # If so, the values of a history are its items' places in time. Otherwise they are 1.
-    reads_order = False
     input_type = InputType.PAIRWISE
     USER_ID: str
     ITEM_ID: str
@@ -139,7 +138,21 @@ class VectorModel(Model):
     """A model whose score is the inner product of a user's vector and an item's.
 
     Subclasses give the vectors. Prediction, evaluation, `recommend` and `export` follow from them.
+    `link_items` adds a sparse term, which makes the exported vectors longer.
     """
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.links: ItemLinks | None = None
+
+    def link_items(self, rows: sparse.csr_matrix, n_items: int, histories: SparseMatrix) -> None:
+        """Add links found in `rows`, if `link_weight` asks for them. Known users have these `histories`."""
+        if self.settings.link_weight:
+            self.links, self._linked = ItemLinks(rows, n_items, self.settings.link_weight), histories
+
+    def inputs_of(self, target: SparseMatrix, source: SparseMatrix | None) -> SparseMatrix:
+        """New users' histories, in the form of the known users'."""
+        return target
 
     def user_vectors(self, users: Tensor) -> Tensor:
         raise NotImplementedError
@@ -161,11 +174,24 @@ class VectorModel(Model):
         return directions[items], directions
 
     def scores(self, users: Tensor) -> Tensor:
-        return inner_products(self.user_vectors(users), self.item_vectors())
+        scores = inner_products(self.user_vectors(users), self.item_vectors())
+        return scores.add_(self.links(self._linked[users])) if self.links else scores
 
     def history_scores(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        return inner_products(self.history_vectors(target, source), self.item_vectors())
+        scores = inner_products(self.history_vectors(target, source), self.item_vectors())
+        return scores.add_(self.links(self.inputs_of(target, source))) if self.links else scores
+
+    def exported_user_vectors(self, users: Tensor) -> Tensor:
+        vectors = self.user_vectors(users)
+        return torch.cat([vectors, self.links.queries(self._linked[users])], dim=1) if self.links else vectors
+
+    def exported_item_vectors(self) -> Tensor:
+        return (
+            torch.cat([self.item_vectors(), self.links.keys()], dim=1) if self.links else self.item_vectors()
+        )
 
     def predict(self, interaction: Interaction) -> Tensor:
+        if self.links:
+            return super().predict(interaction)
         users, rows = interaction[self.USER_ID].unique(return_inverse=True)
         return (self.user_vectors(users)[rows] * self.item_vectors()[interaction[self.ITEM_ID]]).sum(1)

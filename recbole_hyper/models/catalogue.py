@@ -11,12 +11,13 @@ from typing import Any
 
 import recbole
 from recbole.model.abstract_recommender import GeneralRecommender
-from recbole.utils import ModelType, get_model
+from recbole.utils import get_model
 
 from recbole_hyper import __version__
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.integration import stock_settings
 from recbole_hyper.integration.cross_domain import needs_two_domains
+from recbole_hyper.integration.traits import solves_at_once
 from recbole_hyper.models.base import Audience, Model
 from recbole_hyper.models.baselines import stock
 from recbole_hyper.randomness import seeded
@@ -94,6 +95,12 @@ def build_model(config: Any, dataset: Any) -> Any:
         return config.model_class(config, dataset).to(config["device"])
 
 
+def end_training(model: Any) -> None:
+    """Leave a user's two-domain model in the phase that RecBole-CDR's trainer would."""
+    if needs_two_domains(type(model)) and not isinstance(model, Model):
+        model.set_phase("OVERLAP")
+
+
 def settings_class(model: Any) -> type[Strict]:
     if issubclass(model, Model):
         return model.Settings
@@ -112,18 +119,9 @@ def search_space(model: type) -> SearchSpace:
     )
 
 
-def solves_at_once(model: Any) -> bool:
-    return model.type == ModelType.TRADITIONAL or getattr(model, "solves_at_once", False)
-
-
 def audiences(model: Any) -> frozenset[Audience]:
     """Whom a model, or any model of a class, can serve."""
     return getattr(model, "serves", frozenset())
-
-
-def reads_order(model: Any) -> bool:
-    """Whether a model weighs a history by its order in time."""
-    return getattr(model, "reads_order", False)
 
 
 def keys_of_any_model() -> set[str]:

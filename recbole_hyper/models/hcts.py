@@ -44,6 +44,7 @@ class HCTSSettings(GraphSettings):
     contrastive_negatives: PositiveInt = 32
     calibration_weight: NonNegativeFloat = 0.01
     fold_in_neighbours: PositiveInt = 100
+    link_weight: NonNegativeFloat = 0.0
 
 
 class Tower(nn.Module):
@@ -75,6 +76,7 @@ class HCTS(VectorModel, TwoDomainModel):
     training_defaults = {
         "learning_rate": 0.0007,
         "train_batch_size": 4096,
+        "max_epoch_steps": 32,
         "weight_averaging": 0.995,
         "stopping_step": 15,
     }
@@ -90,6 +92,9 @@ class HCTS(VectorModel, TwoDomainModel):
         self.target_to_source = Alignment(settings.embedding_size)
 
         self._source_only = self.has_rows["source"] & ~self.has_rows["target"]
+        if settings.link_weight:
+            rows = self.rows["target"][:, : self.target_num_items]
+            self.link_items(rows, self.target_num_items, SparseMatrix.from_scipy(rows, self.device))
 
     @cached_in_eval
     def source_embedded(self) -> Embedded:

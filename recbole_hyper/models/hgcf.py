@@ -8,7 +8,9 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor
 
+from recbole_hyper import processes
 from recbole_hyper.geometry import lorentz
+from recbole_hyper.geometry.manifolds import UnitHyperboloid, put_on_sheet_
 from recbole_hyper.layers.spaces import Hyperboloid
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import (
@@ -50,6 +52,7 @@ class HGCF(VectorModel, GeneralRecommender):
         "learning_rate": 0.0005,
         "momentum": 0.9,
         "train_batch_size": 4096,
+        "max_epoch_steps": 32,
         "weight_averaging": 0.99,
     }
 
@@ -58,9 +61,9 @@ class HGCF(VectorModel, GeneralRecommender):
         rows = binary(dataset.inter_matrix())
         self.c = resolve_curvature(self.settings.curvature, rows, config["seed"])
         self.graph = DomainGraph(rows, self.settings, self.device)
-        # Stored scaled to curvature −1, the only one for which geoopt's Riemannian gradient is right.
+        # Stored scaled to curvature −1.
         points = lorentz.expmap0(self.graph.initial_embeddings() * self.c**0.5, 1.0)
-        self.points = geoopt.ManifoldParameter(points, manifold=geoopt.Lorentz().to(self.device))
+        self.points = geoopt.ManifoldParameter(points, manifold=UnitHyperboloid().to(self.device))
 
     @cached_in_eval
     def embedded(self) -> Embedded:
@@ -69,7 +72,8 @@ class HGCF(VectorModel, GeneralRecommender):
     def loss(self, interaction: Interaction) -> Tensor:
         users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
         # Scaled to a sum over the batch, so that SGD's step for a row does not shrink as batches grow.
-        return len(users) * self.embedded().ranking_loss(users, items, interaction[self.NEG_ITEM_ID])
+        rows = len(users) * processes.count()
+        return rows * self.embedded().ranking_loss(users, items, interaction[self.NEG_ITEM_ID])
 
     def user_vectors(self, users: Tensor) -> Tensor:
         embedded = self.embedded()
@@ -95,4 +99,4 @@ class HGCF(VectorModel, GeneralRecommender):
         return {"curvature": self.c, "layer_weights": self.settings.hop_weights}
 
     def project_(self) -> None:
-        self.points.data.copy_(lorentz.from_space(self.points.data[:, 1:], 1.0))
+        put_on_sheet_(self.points.data)

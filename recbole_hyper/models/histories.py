@@ -7,6 +7,7 @@ from recbole.data.interaction import Interaction
 from scipy import sparse
 
 from recbole_hyper.data.loaders import UserBatch
+from recbole_hyper.data.order import places_in_time
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import Audience, binary
 
@@ -37,6 +38,15 @@ class JoinedRows:
 
     def weighted(self, joined: sparse.csr_matrix) -> sparse.csr_matrix:
         return joined @ sparse.diags(self.column_weights)
+
+
+def ordered_rows(dataset: Any, recency: float, shape: tuple[int, int]) -> sparse.csr_matrix | None:
+    """The target's rows with `recency_weights`, or None if they have no order or it is not wanted."""
+    if not recency or getattr(dataset, "times", None) is None:
+        return None
+    rows = recency_weights(places_in_time(dataset.times), recency)
+    rows.resize(shape)
+    return rows
 
 
 def histories_in(batch: Interaction, user_field: str, histories: SparseMatrix) -> SparseMatrix:

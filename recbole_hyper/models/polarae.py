@@ -1,7 +1,6 @@
 """PolarAE: an autoencoder whose users and items are directions, compared in hyperbolic space."""
 
 import math
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -12,14 +11,13 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from scipy import sparse
 from torch import Tensor, nn
 
-from recbole_hyper.data.order import places_in_time
 from recbole_hyper.geometry import lorentz
 from recbole_hyper.geometry.numerics import norm
 from recbole_hyper.layers.sampled_softmax import SampledSoftmax
 from recbole_hyper.layers.smoothing import ItemSmoothing
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import Audience, VectorModel, cached_in_eval
-from recbole_hyper.models.histories import JoinedRows, histories_in, recency_weights
+from recbole_hyper.models.histories import JoinedRows, histories_in, ordered_rows, recency_weights
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import Range, log_range
 
@@ -27,7 +25,7 @@ Auto = Literal["auto"]
 
 _INITIAL_STD = 0.006  # Only directions count, so this sets how far a step of Adam's turns one.
 _TRAINING_POPULARITY = 0.4
-_KEY_SMOOTHING = 10  # Items are found by their users far more than by their own vectors.
+_KEY_SMOOTHING = 20  # Items are found by their users far more than by their own vectors.
 _VISIBLE_WEIGHT = 0.5
 _FLAT_RADIUS = 1e-3
 
@@ -44,6 +42,7 @@ class PolarAESettings(Strict):
     popularity_weight: Annotated[float, Field(ge=-2, le=2)] | Auto = "auto"
     user_balance: NonNegativeFloat = 0.15
     source_weight: NonNegativeFloat = 0.6
+    link_weight: NonNegativeFloat | Auto = "auto"
     recency: float = Field(default=0.75, ge=0, le=4)
 
     def fitted_to(self, rows: JoinedRows) -> "PolarAESettings":
@@ -52,10 +51,11 @@ class PolarAESettings(Strict):
             rows.target.nnz / int(np.count_nonzero(rows.target.getnnz(axis))) for axis in (1, 0)
         )
         fitted = {
-            "embedding_size": 64 * int(np.clip(6e5 / sum(rows.joined.shape), 1, 6 if per_user < 16 else 4)),
+            "embedding_size": 64 * int(np.clip(6e5 / sum(rows.joined.shape), 1, 4)),
             "radius": 1.0 if per_user < 16 else 0.5,
-            "popularity_weight": float(np.clip(0.57 + 0.13 * math.log(per_user / per_item), 0.4, 0.8)),
+            "popularity_weight": float(np.clip(0.6 + 0.14 * math.log(per_user / per_item), 0.4, 0.85)),
             "temperature": 0.33 * per_user**-0.22 * max(rows.target.nnz / 1e5, 1) ** -0.15,
+            "link_weight": 36 * float(np.clip((40 - per_item) / 30, 0, 1)),
             "smoothing": min((25 / per_item) ** 1.3, 1.2),
             "smoothing_hops": 1 + (per_user < 16) + (per_user < 4),
         }
@@ -66,7 +66,7 @@ class PolarAE(VectorModel, GeneralRecommender):
     """For one domain or two. It has no table of users, and learns by predicting hidden parts of histories.
 
     A user points along the weighted sum of their items. Users and items all lie at `radius` from the
-    origin, and an item's logit is its bias − log cosh(distance) / τ.
+    origin, and an item's logit is its bias − log cosh(distance) / τ. Sparse item links add to the score.
     """
 
     Settings = PolarAESettings
@@ -76,9 +76,9 @@ class PolarAE(VectorModel, GeneralRecommender):
         "learning_rate": 0.001,
         "train_batch_size": 64,
         "max_epoch_steps": 8,
-        "weight_averaging": 0.96,
-        "epochs": 60,
-        "eval_step": 3,
+        "weight_averaging": 0.99,
+        "epochs": 48,
+        "eval_step": 4,
         "stopping_step": 3,
     }
     search_space = {
@@ -86,7 +86,7 @@ class PolarAE(VectorModel, GeneralRecommender):
         "popularity_weight": Range(low=0.25, high=0.9),
         "radius": Range(low=0.2, high=1.4),
         "user_balance": Range(low=0.0, high=0.5),
-        "user_dropout": Range(low=0.1, high=0.6),
+        "link_weight": Range(low=0.0, high=60.0),
     }
 
     def __init__(self, config: Any, dataset: Any) -> None:
@@ -94,7 +94,7 @@ class PolarAE(VectorModel, GeneralRecommender):
         self.rows = rows = JoinedRows(dataset, self.settings.source_weight)
         self.settings = settings = self.settings.fitted_to(rows)
         self.serves = rows.serves
-        self.histories = SparseMatrix.from_scipy(rows.weighted(rows.joined), self.device)
+        self.histories = self._joined(rows.target, rows.source)
         self.smooth = ItemSmoothing(self.histories.to_scipy(), settings.smoothing_hops, self.device)
         popularity = torch.tensor(rows.target.getnnz(axis=0), device=self.device).to(self.histories.values)
         self.log_popularity = popularity.clamp_min(0.5).log()
@@ -107,17 +107,15 @@ class PolarAE(VectorModel, GeneralRecommender):
             torch.randn(self.histories.width, settings.embedding_size) * _INITIAL_STD
         )
         # Training weighs a history's items alike. Only recommending favours the latest.
-        self.reads_order = bool(settings.recency) and getattr(dataset, "times", None) is not None
-        self.user_inputs = self.histories
-        if self.reads_order:
-            places = places_in_time(dataset.times)
-            places.resize(rows.target.shape)
-            self.user_inputs = self._inputs(places, rows.source)
+        ordered = ordered_rows(dataset, settings.recency, rows.target.shape)
+        self.reads_order = ordered is not None
+        self.inputs = self.histories if ordered is None else self._joined(ordered, rows.source)
+        self.link_items(rows.joined, self.n_items, self.inputs)
 
     def loss(self, interaction: Interaction) -> Tensor:
         histories = histories_in(interaction, self.USER_ID, self.histories)
         is_hidden = torch.rand_like(histories.values) < self.settings.hidden_share
-        visible = replace(histories, values=histories.values * ~is_hidden)
+        visible = histories.where(~is_hidden)
         inputs, keys = self._tables()
         queries = lorentz.as_queries(self._points(visible @ inputs))
 
@@ -132,10 +130,14 @@ class PolarAE(VectorModel, GeneralRecommender):
         )
 
     def user_vectors(self, users: Tensor) -> Tensor:
-        return self._queries(self.user_inputs[users])
+        return self._queries(self.inputs[users])
 
     def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        return self._queries(self._inputs(target.to_scipy(), None if source is None else source.to_scipy()))
+        return self._queries(self.inputs_of(target, source))
+
+    def inputs_of(self, target: SparseMatrix, source: SparseMatrix | None) -> SparseMatrix:
+        weights = recency_weights(target.to_scipy(), self.settings.recency)
+        return self._joined(weights, None if source is None else source.to_scipy())
 
     @cached_in_eval
     def item_vectors(self) -> Tensor:
@@ -165,9 +167,8 @@ class PolarAE(VectorModel, GeneralRecommender):
     def _logits(self, products: Tensor, biases: Tensor) -> Tensor:
         return biases.sub((-products).log1p(), alpha=1 / self.tau)
 
-    def _inputs(self, places: sparse.csr_matrix, source: sparse.csr_matrix | None) -> SparseMatrix:
-        joined = self.rows.join(recency_weights(places, self.settings.recency), source)
-        return SparseMatrix.from_scipy(self.rows.weighted(joined), self.device)
+    def _joined(self, target: sparse.csr_matrix, source: sparse.csr_matrix | None) -> SparseMatrix:
+        return SparseMatrix.from_scipy(self.rows.weighted(self.rows.join(target, source)), self.device)
 
     def _queries(self, histories: SparseMatrix) -> Tensor:
         queries = lorentz.as_queries(self._points(histories @ self._tables()[0]))

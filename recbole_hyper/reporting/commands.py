@@ -6,9 +6,9 @@ from typing import Any
 from recbole_hyper.errors import UserError
 from recbole_hyper.experiment.compare import INDEX_FILE, Comparison, read_result, run_comparison
 from recbole_hyper.experiment.configure import ConfigFiles, layers_of
-from recbole_hyper.experiment.folder import PER_USER_FILE, RESULT_FILE, write_csv
+from recbole_hyper.experiment.folder import PER_USER_FILE, RESULT_FILE
 from recbole_hyper.experiment.significance import paired_tests
-from recbole_hyper.files import write_text
+from recbole_hyper.files import write_csv, write_text
 from recbole_hyper.reporting import tables
 from recbole_hyper.reporting.page import write_page
 

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from recbole_hyper.errors import UserError
-from recbole_hyper.files import replacing, write_text
+from recbole_hyper.files import replacing, write_csv
 from recbole_hyper.models.base import Audience
 from recbole_hyper.serving.recommender import load
 
@@ -30,8 +30,10 @@ def export(path: str | Path, output: str | Path | None = None, *, overwrite: boo
     numbers = torch.from_numpy(pd.Index(data.users.names).get_indexer(names))
     users, items = recommender.saved.known.nonzero()
     arrays = {
-        "users.npy": torch.cat([model.user_vectors(each) for each in numbers.split(_USERS_PER_BATCH)]),
-        "items.npy": model.item_vectors()[1 : data.items.n_target],
+        "users.npy": torch.cat(
+            [model.exported_user_vectors(each) for each in numbers.split(_USERS_PER_BATCH)]
+        ),
+        "items.npy": model.exported_item_vectors()[1 : data.items.n_target],
     }
     tables = {
         "users.csv": {"user": names},
@@ -51,5 +53,5 @@ def export(path: str | Path, output: str | Path | None = None, *, overwrite: boo
         with replacing(folder / name) as partial, partial.open("wb") as file:
             np.save(file, vectors.detach().numpy())
     for name, columns in tables.items():
-        write_text(folder / name, pd.DataFrame(columns).to_csv(index=False, lineterminator="\n"))
+        write_csv(folder / name, pd.DataFrame(columns))
     return folder

@@ -23,10 +23,10 @@ from recbole_hyper.errors import DivergedError, UserError
 from recbole_hyper.files import replacing
 from recbole_hyper.integration.any_model import copy_weights, restore_weights, score_items
 from recbole_hyper.integration.config import Config
-from recbole_hyper.integration.cross_domain import needs_two_domains
+from recbole_hyper.integration.traits import reads_order
 from recbole_hyper.models import catalogue
 from recbole_hyper.models.base import Model
-from recbole_hyper.settings.layering import DOMAINS
+from recbole_hyper.settings.layering import DOMAIN_BLOCKS
 from recbole_hyper.settings.run import RunSettings
 
 MODEL_FILE = "model.safetensors"
@@ -69,7 +69,7 @@ def save_model(path: Path, config: Config, model: Any, data: TrainingData, known
         if matrix is not None:
             tensors[f"rows.{name}.offsets"] = torch.tensor(matrix.indptr, dtype=torch.int64)
             tensors[f"rows.{name}.items"] = torch.tensor(matrix.indices, dtype=torch.int32)
-    if catalogue.reads_order(model):
+    if reads_order(model):
         tensors["rows.target.places"] = torch.from_numpy(places_in_time(data.times).data.copy())
     metadata = {
         "format": _FORMAT,
@@ -180,14 +180,13 @@ def _rebuild(
         name.removeprefix("weights."): value for name, value in tensors.items() if name.startswith("weights.")
     }
     restore_weights(model, weights)
-    if needs_two_domains(model_class) and not isinstance(model, Model):
-        model.set_phase("OVERLAP")
+    catalogue.end_training(model)
     return SavedModel(config, model.eval(), data, _rows(tensors, "known", data.target.shape))
 
 
 def _run_settings(settings: RunSettings) -> dict[str, Any]:
     values = settings.model_dump(mode="json", include=_RUN_KEYS)
-    for name in DOMAINS:
+    for name in DOMAIN_BLOCKS:
         domain = getattr(settings, name)
         chosen = {
             "USER_ID_FIELD": domain.user_col,

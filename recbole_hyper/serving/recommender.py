@@ -17,6 +17,8 @@ from recbole_hyper.data.cells import clean_id
 from recbole_hyper.data.logs import read_ids, union
 from recbole_hyper.errors import UserError, did_you_mean, some
 from recbole_hyper.integration.any_model import score_items
+from recbole_hyper.integration.traits import reads_order
+from recbole_hyper.layers.products import inner_products
 from recbole_hyper.layers.ranking import top_unseen, users_per_batch
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.log import logger
@@ -167,7 +169,7 @@ class Recommender:
             if given is not None:
                 self.require(audience)
             reading = DomainSettings.checked(dict(domain) | columns)
-            with_time = audience is Audience.HISTORY and catalogue.reads_order(self.saved.model)
+            with_time = audience is Audience.HISTORY and reads_order(self.saved.model)
             logs.append(None if given is None else read_history(given, reading, with_time=with_time))
         names = union([log.present("user") for log in logs if log is not None])
         others: Iterable[_Scored] = ()
@@ -203,7 +205,7 @@ class Recommender:
                 torch.arange(len(items) + 1).to(items), items, items.float(), self._items.n_target
             )
             queries, keys = model.similar_item_vectors(items)
-            return queries @ keys.T, themselves
+            return inner_products(queries, keys), themselves
 
         return self._in_batches(names, score)
 

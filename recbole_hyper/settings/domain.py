@@ -53,7 +53,7 @@ def _table(value: Any) -> Path | pd.DataFrame:
 
 Intervals = Annotated[str, BeforeValidator(_intervals)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
-TableSource = Annotated[
+TableSetting = Annotated[
     Path | pd.DataFrame,
     PlainValidator(_table),
     PlainSerializer(lambda value: IN_MEMORY if isinstance(value, pd.DataFrame) else str(value)),
@@ -66,7 +66,7 @@ class DomainSettings(Strict):
     dataset: str | None = None
     data_path: AbsolutePath = Field(default=Path("dataset"), validate_default=True)
     benchmark_filename: list[str] | None = None
-    data: TableSource | None = None
+    data: TableSetting | None = None
 
     user_col: str | None = None
     item_col: str | None = None

@@ -17,10 +17,10 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "strong": {"split": {"strong": 0.2}, "order": "RO", "mode": "full"},
     "cold_start": {"split": {"cold_start": 0.2}, "order": "RO", "mode": "full"},
 }
-DOMAINS = ("source_domain", "target_domain")
+DOMAIN_BLOCKS = ("source_domain", "target_domain")
 # The settings that decide the rows and their split.
 DATA_KEYS = (
-    *DOMAINS, "valid_data", "test_data", "test_negatives", "user_link_file_path", "item_link_file_path",
+    *DOMAIN_BLOCKS, "valid_data", "test_data", "test_negatives", "user_link_file_path", "item_link_file_path",
     "remove_twins", "eval_args",
 )  # fmt: skip
 
@@ -78,7 +78,7 @@ def combine(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """All layers as one nested dictionary, with every shorthand spelled out."""
     combined: dict[str, Any] = {}
     for layer in map(_spell_out, layers):
-        for domain in DOMAINS:
+        for domain in DOMAIN_BLOCKS:
             if layer[domain].keys() & {"dataset", "data"}:
                 for key in ("dataset", "data"):
                     combined.get(domain, {}).pop(key, None)
@@ -125,13 +125,13 @@ def _spell_out(layer: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _move_into_domains(values: dict[str, Any]) -> None:
-    blocks = {domain: values.get(domain) or {} for domain in DOMAINS}
+    blocks = {domain: values.get(domain) or {} for domain in DOMAIN_BLOCKS}
     for domain, block in blocks.items():
         if not isinstance(block, Mapping):
             raise UserError(f"{domain} is a block of settings. Did you mean {domain}.dataset={block}?")
         values[domain] = dict(block)
     for key in DomainSettings.model_fields:
-        for domain in DOMAINS:
+        for domain in DOMAIN_BLOCKS:
             prefixed = domain.removesuffix("domain") + key
             if prefixed in values:
                 values[domain][key] = values.pop(prefixed)

@@ -1,6 +1,7 @@
 """The settings of a run, apart from the model's own. Keys that RecBole has keep its names."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -16,7 +17,7 @@ from pydantic import (
 )
 
 from recbole_hyper.settings.base import Strict
-from recbole_hyper.settings.domain import AbsolutePath, DomainSettings, TableSource
+from recbole_hyper.settings.domain import AbsolutePath, DomainSettings, TableSetting
 
 MAX_CUTOFF = 9999
 
@@ -106,11 +107,11 @@ class RunSettings(Strict):
 
     source_domain: DomainSettings = Field(default_factory=DomainSettings)
     target_domain: DomainSettings = Field(default_factory=DomainSettings)
-    valid_data: TableSource | None = None
-    test_data: TableSource | None = None
-    test_negatives: TableSource | None = None
-    user_link_file_path: TableSource | None = None
-    item_link_file_path: TableSource | None = None
+    valid_data: TableSetting | None = None
+    test_data: TableSetting | None = None
+    test_negatives: TableSetting | None = None
+    user_link_file_path: TableSetting | None = None
+    item_link_file_path: TableSetting | None = None
     remove_twins: bool = True
     merge_domains: bool = False
 
@@ -140,6 +141,7 @@ class RunSettings(Strict):
         default=[10], min_length=1
     )
     valid_metric: str | None = None
+    max_valid_users: PositiveInt = 50_000
     tail_ratio: PositiveFloat = 0.1
 
     use_gpu: bool = True
@@ -206,6 +208,11 @@ class RunSettings(Strict):
                 "The strong and cold_start protocols make their own split, so give the data whole"
             )
         return self
+
+
+def defaults_beside(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's training defaults, for these given settings. A batch size that is asked for does not grow."""
+    return {**defaults, "max_epoch_steps": None} if "train_batch_size" in given else dict(defaults)
 
 
 _METRICS = {name.lower(): name for name in get_args(Metric)}

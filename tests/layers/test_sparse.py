@@ -30,7 +30,7 @@ def test_every_operation_equals_its_dense_form(matrix):
     assert_close(dense(ours), expected)
     assert_close(dense(ours.transposed), expected.T)
     assert_close(dense(ours[rows]), expected[rows])
-    assert_close(dense(ours.keep(ours.values > 0.5)), expected * (expected > 0.5))
+    assert_close(dense(ours.where(ours.values > 0.5)), expected * (expected > 0.5))
     assert_close(dense(ours.scale_rows(factors)), expected * factors[:, None])
     assert_close(ours.row_norms(), expected.norm(dim=1))
     assert_close(ours.to_mask(), expected > 0)

@@ -1,10 +1,9 @@
-import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 from scipy import sparse
 from torch import Tensor
 
+from recbole_hyper.layers.links import strongest_votes
 from recbole_hyper.layers.propagation import degree_scale
-from recbole_hyper.layers.ranking import users_per_batch
 from recbole_hyper.models.base import Audience
 from recbole_hyper.models.baselines.solved import HistoryModel
 from recbole_hyper.settings.base import Strict
@@ -42,25 +41,9 @@ class CrossKNN(HistoryModel):
         outputs = (users @ target @ sparse.diags(degree_scale(target, 0, settings.output_exponent))).tocsr()
         input_scale = degree_scale(self.rows, 0, settings.input_exponent) * self.domains.column_weights
         inputs = (sparse.diags(input_scale) @ self.rows.T).tocsr()
-        size = users_per_batch(self.n_items)
-        blocks = [
-            _strongest(inputs[start : start + size] @ outputs, start, settings.neighbours)
-            for start in range(0, inputs.shape[0], size)
-        ]
-        self._votes = sparse.vstack(blocks, "csr", dtype=np.float32)
+        self._votes = strongest_votes(inputs, outputs, settings.neighbours)
         # Far below any vote, so that popularity orders only the items that got none.
         self._tie_break = self.popularity * (1e-3 * self._votes.data.min(initial=1) / self.popularity.max())
 
     def score_rows(self, rows: sparse.csr_matrix) -> Tensor:
         return self.as_tensor((rows @ self._votes).toarray()).add_(self._tie_break)
-
-
-def _strongest(votes: sparse.csr_matrix, first_item: int, count: int) -> sparse.csr_matrix:
-    """Each row's `count` largest votes, without an item's vote for itself."""
-    voters = np.repeat(np.arange(votes.shape[0]) + first_item, np.diff(votes.indptr))
-    votes.data[votes.indices == voters] = 0
-    for row in np.flatnonzero(np.diff(votes.indptr) > count):
-        values = votes.data[votes.indptr[row] : votes.indptr[row + 1]]
-        values[values.argpartition(-count)[:-count]] = 0
-    votes.eliminate_zeros()
-    return votes
