@@ -3,7 +3,7 @@
 seeds: [0, 1, 2]
 trials: 6
 baselines: none
-epochs: 24
+epochs: 18
 eval_step: 6
 sampled_items: 1024
 link_weight: 0  # the links would hide what the geometry does

@@ -136,3 +136,22 @@ def reconstruction_errors(logits, targets, kind):
         return -(targets * torch.log(torch.softmax(logits, 1))).sum(1)
     chance = torch.sigmoid(logits)
     return -(targets * torch.log(chance) + (1 - targets) * torch.log(1 - chance)).sum(1)
+
+
+def smooth(rows, items, user_masks):
+    """PolarAE's smoothing. There is a hop for each mask."""
+    lengths, popularity = rows.sum(1, keepdim=True), (rows > 0).sum(0).clamp_min(1)
+    normalised = rows * torch.where(lengths > 0, lengths, 1) ** -0.38 * popularity**-0.5
+    scale = (lengths**1.24).sum() / lengths.sum()
+    total = torch.zeros_like(items)
+    for mask in user_masks:
+        total = normalised.T @ torch.diag(mask) @ normalised @ (items + 3 * total) / scale
+    return total
+
+
+def polar_logits(user, items, radius, temperature):
+    user, items = (each / each.norm(dim=-1, keepdim=True) for each in (user, items))
+    if not radius:
+        return (items @ user - 1) / temperature
+    distances = distance(exp0(radius * user, 1), exp0(radius * items, 1), 1)
+    return -torch.log(torch.cosh(distances)) / (temperature * math.tanh(radius) ** 2)

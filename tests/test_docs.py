@@ -52,7 +52,7 @@ def test_every_setting_and_model_is_documented():
     classes = [
         RunSettings,
         DomainSettings,
-        *(MODELS[name].Settings for name in ("HCTS", "HGCF", "HAE", "HVAE")),
+        *(MODELS[name].Settings for name in ("PolarAE", "HCTS", "HGCF", "HAE", "HVAE")),
     ]
     names = [*MODELS, *(key for each in classes for key in each.model_fields)]
     assert [name for name in names if f"`{name}`" not in text] == []

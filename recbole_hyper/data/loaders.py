@@ -2,7 +2,6 @@
 
 import enum
 import itertools
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +20,7 @@ from recbole_hyper.errors import UserError
 from recbole_hyper.integration.traits import trains_on_users
 from recbole_hyper.layers.ranking import users_per_batch
 from recbole_hyper.layers.sparse import SparseMatrix
+from recbole_hyper.settings.run import epoch_steps
 
 
 class ShuffledLoader:
@@ -30,7 +30,7 @@ class ShuffledLoader:
         self.dataset, self.device = dataset, config["device"]
         size = len(next(iter(columns.values())))
         shares = max(1, min(processes.count(), size))
-        self._steps = min(math.ceil(size / batch_size), config["max_epoch_steps"] or size, size // shares)
+        self._steps = min(epoch_steps(size, batch_size, config["max_epoch_steps"]), size // shares)
         own = slice(processes.rank() % shares, None, shares)
         self._columns = {field: values[own].contiguous().to(self.device) for field, values in columns.items()}
         self._size = len(range(size)[own])

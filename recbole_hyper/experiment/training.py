@@ -105,6 +105,9 @@ class Training:
             self.model.set_phase(name)
         # Training the source alone cannot move the target's validation score.
         interval = min(settings.eval_step, limit) if self.valid and name != "SOURCE" else 0
+        if interval and phase.best_epoch % interval:
+            # A run too short for `eval_step` validated its last epoch, which the longer one would not have.
+            phase.best_score, self._best_weights = None, None
 
         def goes_on() -> bool:
             return phase.epochs < limit and phase.validations_since_best < settings.stopping_step

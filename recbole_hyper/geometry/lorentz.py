@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recbole_hyper.geometry.numerics import Curvature, arcosh1p, dot, norm
+from recbole_hyper.geometry.numerics import TINY, Curvature, arcosh1p, dot, norm
 
 # The cap on √c × the distance from the origin. Two points at the cap still have a finite cosh² of
 # their distance in float32.
@@ -78,6 +78,29 @@ def as_queries(keys: Tensor) -> Tensor:
 def distance_from_product(product: Tensor, c: Curvature) -> Tensor:
     """The distance that an inner product of a query and a key stands for."""
     return arcosh1p(-product) * c**-0.5
+
+
+def squared_distance_from_product(product: Tensor, c: Curvature) -> Tensor:
+    """The square of `distance_from_product`, in half the passes."""
+    return _SquaredDistance.apply(product, torch.as_tensor(c, dtype=product.dtype))
+
+
+class _SquaredDistance(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, product: Tensor, c: Tensor) -> Tensor:
+        product = product.clamp_max(-TINY)
+        sinh = (product - 2).mul_(product).sqrt_()
+        distance = torch.sub(sinh, product, out=product).log1p_()
+        scaled = distance / c
+        squared = distance.mul_(scaled)
+        ctx.save_for_backward(scaled.div_(sinh).mul_(-2), squared, c)
+        return squared
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
+        slope, squared, c = ctx.saved_tensors
+        of_c = gradient.flatten() @ squared.flatten() / -c if ctx.needs_input_grad[1] else None
+        return gradient * slope, of_c
 
 
 class _Keys(torch.autograd.Function):

@@ -16,7 +16,7 @@ from recbole_hyper.integration.cross_domain import CDR_INSTALLED, needs_two_doma
 from recbole_hyper.integration.trainer import RiemannianTrainer
 from recbole_hyper.integration.traits import solves_at_once
 from recbole_hyper.layers.ranking import SCORES_PER_BATCH
-from recbole_hyper.settings.run import defaults_beside
+from recbole_hyper.settings.run import defaults_beside, epoch_steps
 
 
 def register_models(models: Iterable[type]) -> None:
@@ -75,8 +75,9 @@ def _add_batches() -> None:
             return loader
 
         def with_grown_batches(config: Config, dataset: Any, *arguments: Any, **options: Any) -> Any:
-            least = math.ceil((dataset.user_num if on_users else len(dataset)) / config["max_epoch_steps"])
-            config["train_batch_size"] = max(config["train_batch_size"], least)
+            size, asked = dataset.user_num if on_users else len(dataset), config["train_batch_size"]
+            steps = epoch_steps(size, asked, config["max_epoch_steps"])
+            config["train_batch_size"] = max(asked, math.ceil(size / steps))
             return loader(config, dataset, *arguments, **options)
 
         return with_grown_batches

@@ -13,39 +13,42 @@ OUT_OF_REACH = 1e9
 def margin_loss(
     near: Tensor,
     far: Tensor,
-    owners: Tensor,
+    pairs: SparseMatrix,
     weights: Tensor,
     margin: float,
     *,
     row_balance: float,
     over_active: bool,
 ) -> Tensor:
-    """The weighted mean of max(0, near[r] − far[owners[r], k] + margin) over all rows r and negatives k.
+    """The weighted mean of max(0, near[e] − far[user of e, k] + margin) over all entries e and negatives k.
 
-    `near` is a column of squared distances, and `weights` has an entry for each row of `far`. A triple is
-    active while it breaks the margin. A row with n active triples weighs n^−row_balance, so that the
-    hardest rows do not drown the rest. With `over_active`, only active triples count towards the mean,
+    `near` has a squared distance for each entry of `pairs`. `far` and `weights` have its rows. A triple is
+    active while it breaks the margin. An entry with n active triples weighs n^−row_balance, so that the
+    hardest do not drown the rest. With `over_active`, only active triples count towards the mean,
     so that the gradient does not fade as they become few.
     """
-    reach = near + margin
+    reach, owners = near + margin, pairs.rows
     # Once the active triples are known the loss is linear, so the backward pass never sees them all.
     with torch.no_grad():
-        active = far.index_select(0, owners).lt_(reach)
+        active = far.index_select(0, owners).lt_(reach[:, None])
         counts = active.sum(1)
         row_weights = counts.clamp_min(1).pow_(-row_balance).mul_(weights.index_select(0, owners))
         near_weights = counts * row_weights
-        far_weights = torch.zeros_like(far).index_add_(0, owners, active.mul_(row_weights[:, None]))
+        far_weights = pairs.sum_by_row(active, row_weights)
         total = near_weights.sum() if over_active else row_weights.sum() * far.shape[1]
-    return (near_weights @ reach[:, 0] - far_weights.view(-1) @ far.view(-1)) / total.clamp_min(weights.min())
+    return (near_weights @ reach - far_weights.view(-1) @ far.view(-1)) / total.clamp_min(weights.min())
 
 
-def softmax_loss(near: Tensor, far: Tensor, owners: Tensor, weights: Tensor, temperature: float) -> Tensor:
+def softmax_loss(
+    near: Tensor, far: Tensor, pairs: SparseMatrix, weights: Tensor, temperature: float
+) -> Tensor:
     """The weighted mean cross-entropy of each row's positive among its negatives, on logits −d²/temperature.
 
     The arguments are those of `margin_loss`.
     """
+    owners = pairs.rows
     rivals = (far / -temperature).logsumexp(1)[owners]
-    return weights[owners] @ functional.softplus(rivals + near[:, 0] / temperature) / weights[owners].sum()
+    return weights[owners] @ functional.softplus(rivals + near / temperature) / weights[owners].sum()
 
 
 def contrastive_loss(similarities: Tensor, excluded: Tensor, temperature: float) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 # Below this many multiplications, setting up oneDNN's kernel costs more than it saves.
-_LARGE = 2**25
+_LARGE = 2**23
 
 
 def inner_products(left: Tensor, right: Tensor) -> Tensor:

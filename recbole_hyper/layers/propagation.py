@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,17 +53,21 @@ class Propagation:
         self.weights = tuple(weights)
         self.n_users = interactions.shape[0]
         self._receiver_exponent = exponents[0]
-        self._adjacency = SparseMatrix.from_scipy(normalised_graph(interactions, exponents), device)
+        adjacency = normalised_graph(interactions, exponents)
+        self._adjacency = SparseMatrix.from_scipy(adjacency, device)
+        # Each edge runs both ways, so the transpose differs in its values alone.
+        values = torch.from_numpy(adjacency.T.tocsr().data).to(self._adjacency.values)
+        self._transposed = replace(self._adjacency, values=values)
         self._item_sending = torch.tensor(degree_scale(interactions, 0, exponents[1])).to(
             self._adjacency.values
         )
 
     def __call__(self, nodes: Tensor) -> Tensor:
-        return _Polynomial.apply(nodes, self._adjacency, self.weights)
+        return _Polynomial.apply(nodes, self._adjacency, self._transposed, self.weights)
 
     def item_messages(self, nodes: Tensor) -> Tensor:
         """What each item adds to the output of a user who has it. The input of `fold_in`."""
-        messages = _Polynomial.apply(nodes, self._adjacency, self.weights[1:])
+        messages = _Polynomial.apply(nodes, self._adjacency, self._transposed, self.weights[1:])
         return messages[self.n_users :] * self._item_sending[:, None]
 
     def fold_in(self, histories: SparseMatrix, item_messages: Tensor) -> Tensor:
@@ -75,13 +80,17 @@ class _Polynomial(torch.autograd.Function):
     """Horner's rule. The map is linear, so its backward pass is the same rule on the transpose."""
 
     @staticmethod
-    def forward(ctx: Any, nodes: Tensor, matrix: SparseMatrix, weights: tuple[float, ...]) -> Tensor:
-        ctx.matrix, ctx.weights = matrix, weights
-        result = nodes * weights[-1]
+    def forward(
+        ctx: Any, nodes: Tensor, matrix: SparseMatrix, transposed: SparseMatrix, weights: tuple[float, ...]
+    ) -> Tensor:
+        ctx.reversed = transposed, matrix, weights
+        result = nodes if weights[-1] == 1 and len(weights) > 1 else nodes * weights[-1]
         for weight in reversed(weights[:-1]):
-            result = (matrix @ result).add_(nodes, alpha=weight)
+            result = matrix @ result
+            if weight:
+                result.add_(nodes, alpha=weight)
         return result
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _Polynomial.apply(gradient, ctx.matrix.transposed, ctx.weights), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return _Polynomial.apply(gradient, *ctx.reversed), None, None, None

@@ -45,7 +45,7 @@ class SampledSoftmax:
         rival_biases = (biases[rivals] - self.chances[rivals].log().to(biases)).nan_to_num(
             posinf=-OUT_OF_REACH
         )
-        places = targets.places_among(rivals)
+        places = targets.places_among(rivals).index_select(0, targets.columns)
 
         def rival_mass(part: Tensor, first_row: int) -> Tensor:
             table = logits(inner_products(part, rival_keys), rival_biases)

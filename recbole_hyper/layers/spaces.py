@@ -47,7 +47,7 @@ class Hyperboloid(Space):
         return lorentz.as_queries(keys)
 
     def squared_distance(self, product: Tensor) -> Tensor:
-        return lorentz.distance_from_product(product, self.c).square()
+        return lorentz.squared_distance_from_product(product, self.c)
 
     def contrast_keys(self, tangent: Tensor) -> Tensor:
         return self.keys(tangent)

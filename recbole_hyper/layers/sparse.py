@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -32,6 +33,23 @@ class SparseMatrix:
             matrix.shape[1],
         )
 
+    @classmethod
+    def from_pairs(
+        cls, rows: Tensor, columns: Tensor, shape: tuple[int, int], values: Tensor | None = None
+    ) -> "SparseMatrix":
+        """Entries at these pairs, which are ones unless `values` are given. A row keeps their order."""
+        order = _stable_order(rows)
+        offsets = _offsets(rows.new_zeros(shape[0]).scatter_add_(0, rows, torch.ones_like(rows)))
+        values = (
+            torch.ones(len(rows), device=rows.device) if values is None else values.index_select(0, order)
+        )
+        return cls(offsets, columns.index_select(0, order), values, shape[1])
+
+    @classmethod
+    def identity(cls, size: int, device: torch.device) -> "SparseMatrix":
+        offsets = torch.arange(size + 1, device=device)
+        return cls(offsets, offsets[:-1], torch.ones(size, device=device), size)
+
     def to_scipy(self) -> sparse.csr_matrix:
         parts = (each.cpu().numpy() for each in (self.values, self.columns, self.offsets))
         return sparse.csr_matrix(tuple(parts), shape=(len(self), self.width))
@@ -51,13 +69,7 @@ class SparseMatrix:
 
     @cached_property
     def transposed(self) -> "SparseMatrix":
-        columns, order = self.columns.int().sort(stable=True)
-        offsets = torch.searchsorted(
-            columns, torch.arange(self.width + 1, dtype=torch.int32, device=order.device)
-        )
-        return SparseMatrix(
-            offsets, self.rows.index_select(0, order), self.values.index_select(0, order), len(self)
-        )
+        return SparseMatrix.from_pairs(self.columns, self.rows, (self.width, len(self)), self.values)
 
     def __getitem__(self, rows: Tensor) -> "SparseMatrix":
         """The given rows, in that order."""
@@ -82,9 +94,9 @@ class SparseMatrix:
         return _ProductsAtEntries.apply(self, left, right)
 
     def places_among(self, columns: Tensor) -> Tensor:
-        """For each entry, a place in `columns` that holds its column, or 0 if none does."""
+        """For each of its own columns, a place in `columns` that holds it, or 0 if none does."""
         places = torch.arange(len(columns), device=columns.device)
-        return columns.new_zeros(self.width).scatter_reduce_(0, columns, places, "amax")[self.columns]
+        return columns.new_zeros(self.width).scatter_reduce_(0, columns, places, "amax")
 
     def where(self, mask: Tensor) -> "SparseMatrix":
         """Zeros where `mask` is false. Dropping those entries would wait for the device to count them."""
@@ -92,6 +104,13 @@ class SparseMatrix:
 
     def scale_rows(self, factors: Tensor) -> "SparseMatrix":
         return replace(self, values=self.values * factors.index_select(0, self.rows))
+
+    def sum_by_row(self, dense: Tensor, weights: Tensor) -> Tensor:
+        """Each row's weighted sum over its entries, each of which has a row of `dense` and a weight."""
+        return (
+            SparseMatrix(self.offsets, torch.arange(len(dense), device=dense.device), weights, len(dense))
+            @ dense
+        )
 
     def row_norms(self) -> Tensor:
         return self.values.new_zeros(len(self)).index_add_(0, self.rows, self.values.square()).sqrt()
@@ -152,6 +171,12 @@ class _ProductsAtEntries(torch.autograd.Function):
         left, right = ctx.saved_tensors
         matrix = replace(ctx.matrix, values=gradient)
         return None, matrix @ right, matrix.transposed @ left
+
+
+def _stable_order(values: Tensor) -> Tensor:
+    """A stable argsort of numbers below 2³¹. On a CPU, NumPy sorts several times as fast as torch."""
+    keys = torch.arange(len(values), device=values.device).add_(values, alpha=2**32)
+    return (torch.from_numpy(np.sort(keys.numpy())) if keys.is_cpu else keys.sort().values) & (2**32 - 1)
 
 
 def _offsets(counts: Tensor) -> Tensor:

@@ -7,9 +7,11 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from scipy import sparse
 from torch import Tensor
+from torch.nn import functional
 
 from recbole_hyper.geometry.numerics import dot
 from recbole_hyper.layers import losses
+from recbole_hyper.layers.products import inner_products
 from recbole_hyper.layers.propagation import Propagation, skip_gcn_weights
 from recbole_hyper.layers.spaces import Space
 from recbole_hyper.layers.sparse import SparseMatrix
@@ -67,6 +69,8 @@ class DomainGraph:
         self.n_users, self.n_items = rows.shape
         self.propagate = Propagation(rows, settings.hop_weights, settings.degree_exponents, device)
         self.items_of = SparseMatrix.from_scipy(rows, device)
+        self.node_shares = torch.full((sum(rows.shape),), 1 / (sum(rows.shape) - 2), device=device)
+        self.node_shares[[0, self.n_users]] = 0
         self.user_weights = self.items_of.counts.clamp_min(1) ** -float(settings.user_balance)
 
     def initial_embeddings(self) -> Tensor:
@@ -74,7 +78,11 @@ class DomainGraph:
 
     def has(self, users: Tensor, items: Tensor) -> Tensor:
         """A users × items table that is true where the user has the item."""
-        return self.items_of.transposed[items].to_mask().T.index_select(0, users)
+        rows, listed = self.items_of, functional.pad(items, (1, 0))
+        places, width = rows.places_among(listed), len(listed)
+        table = torch.zeros(self.n_users * width, dtype=torch.bool, device=users.device)
+        table.index_fill_(0, places.index_select(0, rows.columns).add_(rows.rows, alpha=width), True)
+        return table.view(-1, width).index_select(0, users).gather(1, places[items].expand(len(users), -1))
 
 
 class Embedded:
@@ -105,38 +113,43 @@ class Embedded:
 
     def centre(self) -> Tensor:
         """The mean tangent vector, without the two padding rows."""
-        return (self.nodes.sum(0) - self.nodes[0] - self.nodes[self.graph.n_users]) / (len(self.nodes) - 2)
+        return self.graph.node_shares @ self.nodes
 
     def ranking_loss(self, users: Tensor, items: Tensor, negatives: Tensor) -> Tensor:
         """The loss of a batch of triples.
 
         With `shared_negatives`, that many of the batch's negatives serve every row, which costs one
-        matrix product. Each user is then mapped once, however many rows are theirs.
+        matrix product.
         """
         graph, space, settings = self.graph, self.space, self.graph.settings
         negatives = negatives[: settings.shared_negatives or None]
-        owners = torch.arange(len(users), device=users.device)
-        if settings.shared_negatives:
-            users, owners = users.unique(return_inverse=True)
-        keys = space.keys(self.pick(users, items, negatives))
-        user_keys, positive_keys, negative_keys = keys.split([len(users), len(items), len(negatives)])
+        if settings.shared_negatives and graph.n_users <= len(users) and graph.n_items <= 2 * len(users):
+            # The batch is about as large as the graph, so each node is mapped once.
+            pairs = SparseMatrix.from_pairs(users, items, (graph.n_users, graph.n_items))
+            users = torch.arange(graph.n_users, device=users.device)
+            user_keys, item_keys = space.keys(self.nodes).split([graph.n_users, graph.n_items])
+            negative_keys = item_keys.index_select(0, negatives)
+        else:
+            pairs = SparseMatrix.identity(len(users), users.device)
+            keys = space.keys(self.pick(users, items, negatives))
+            user_keys, item_keys, negative_keys = keys.split([len(users), len(items), len(negatives)])
         queries = space.as_queries(user_keys)
 
-        near = space.squared_distance(dot(queries.index_select(0, owners), positive_keys))
+        near = space.squared_distance(pairs.products_at_entries(queries, item_keys))
         if settings.shared_negatives:
-            far = space.squared_distance(queries @ negative_keys.T)
-            far = far.add(graph.has(users, negatives).to(far.dtype), alpha=losses.OUT_OF_REACH)
+            far = space.squared_distance(inner_products(queries, negative_keys))
+            far = far.add(graph.has(users, negatives), alpha=losses.OUT_OF_REACH)
         else:
             far = space.squared_distance(dot(queries, negative_keys))
 
         weights = graph.user_weights.index_select(0, users).to(near.dtype)
         if settings.ranking_loss == "softmax":
-            return losses.softmax_loss(near, far, owners, weights, settings.softmax_temperature)
+            return losses.softmax_loss(near, far, pairs, weights, settings.softmax_temperature)
         over_active = settings.loss_average == "active"
         return losses.margin_loss(
             near,
             far,
-            owners,
+            pairs,
             weights,
             settings.margin,
             row_balance=settings.row_balance,

@@ -28,7 +28,8 @@ class Draw:
     @classmethod
     def sample(cls, graph: DomainGraph, users: Tensor, n_negatives: int) -> "Draw":
         negatives = torch.randint(1, graph.n_items, (n_negatives,), device=users.device)
-        return cls(users, graph.items_of.draw_columns(users), negatives, graph.has(users, negatives))
+        rows = graph.items_of
+        return cls(users, rows.draw_columns(users), negatives, rows.contains(users[:, None], negatives))
 
     def vectors(self, domain: Embedded) -> Tensor:
         """The tangent vectors of the users, their items and the negatives, in that order."""

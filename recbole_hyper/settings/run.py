@@ -1,5 +1,6 @@
 """The settings of a run, apart from the model's own. Keys that RecBole has keep its names."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -208,6 +209,15 @@ class RunSettings(Strict):
                 "The strong and cold_start protocols make their own split, so give the data whole"
             )
         return self
+
+
+def epoch_steps(size: int, batch_size: int, max_epoch_steps: int | None) -> int:
+    """The number of batches for this many rows or users.
+
+    The limit falls past half a million, where a pass over the graph gets dearer as it outgrows the caches.
+    """
+    limit = max_epoch_steps * min(1, (2**19 / max(size, 1)) ** 0.35) if max_epoch_steps else size
+    return math.ceil(min(size / batch_size, limit))
 
 
 def defaults_beside(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,9 +16,9 @@ import recbole_hyper
 from recbole_hyper.integration.cross_domain import CDR_INSTALLED
 from tests import toy
 
-NAMES = ["HAE", "HVAE", "HGCF"]
+NAMES = ["PolarAE", "HAE", "HVAE", "HGCF"]
 SETTINGS = {"seed": 1, "valid_metric": "NDCG@10", "show_progress": False}
-EPOCHS = {"HAE": 40, "HVAE": 40, "HGCF": 12}
+EPOCHS = {"PolarAE": 8, "HAE": 40, "HVAE": 40, "HGCF": 12}
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def test_by_class_under_the_stock_trainer(name, harness_ndcg, monkeypatch):
     ndcg = in_a_new_process(f"""
 from recbole_hyper import {name}
 from tests.integration.test_drop_in import *
-trainer, train, ndcg = stock_pipeline({name}, 10, Trainer)
+trainer, train, ndcg = stock_pipeline({name}, {3 if name == "PolarAE" else 10}, Trainer)
 assert type(train) is TrainDataLoader and type(trainer.optimizer) is torch.optim.Adam
 print(ndcg)
 """)
@@ -91,6 +91,7 @@ def test_by_name_after_register(name, harness_ndcg):
     optimizers = {
         "HAE": geoopt.optim.RiemannianAdam,
         "HVAE": torch.optim.Adam,
+        "PolarAE": torch.optim.Adam,
         "HGCF": geoopt.optim.RiemannianSGD,
     }
     assert type(trainer.optimizer.members[-1]) is optimizers[name]

@@ -30,22 +30,26 @@ def _float64():
     torch.set_default_dtype(torch.float32)
 
 
-def assert_same_loss(model, fast, plain):
-    torch.testing.assert_close(fast, plain, rtol=1e-8, atol=1e-10)
+def assert_same_loss(model, fast, plain, slack=1):
+    torch.testing.assert_close(fast, plain, rtol=1e-8 * slack, atol=1e-10)
     names, parameters = zip(*model.named_parameters(), strict=True)
     gradients = [
         dict(zip(names, torch.autograd.grad(loss, parameters, materialize_grads=True), strict=True))
         for loss in (fast, plain)
     ]
     assert any(gradient.abs().max() > 1e-4 for gradient in gradients[1].values())
-    torch.testing.assert_close(*gradients, rtol=1e-6, atol=1e-9)
+    torch.testing.assert_close(*gradients, rtol=1e-6 * slack, atol=1e-9 * slack)
 
 
 def dense(rows):
     return rows.to_mask().double()
 
 
-@pytest.mark.parametrize("settings", [{}, LITERAL, {"ranking_loss": "softmax"}, {"n_layers": 5}], ids=str)
+@pytest.mark.parametrize(
+    "settings",
+    [{}, LITERAL, {"ranking_loss": "softmax"}, {"n_layers": 5}, {"train_batch_size": 200}],
+    ids=str,
+)
 def test_hgcf(settings):
     _, model, train, *_ = toy.untrained("HGCF", **SMALL | settings)
     batch = next(iter(train))
@@ -131,6 +135,7 @@ def plain_transfer(a, b, draw_a, draw_b, alignment, settings):
         {"transfer_tasks": ["user_user", "user_item"]},
         {"calibration_weight": 0},
         {"contrastive_users": 5},
+        {"train_batch_size": 200},
     ],
     ids=str,
 )
@@ -248,3 +253,47 @@ def test_hvae(loss, c):
     divergence = divergence - eq.wrapped_normal_log_density(z, origin, torch.ones(6), K)
     logits = eq.log0(z, K) @ model.decoder.weight.T + model.decoder.bias
     assert_same_loss(model, fast, average(model, logits, targets, 0.1 * divergence))
+
+
+@pytest.mark.parametrize("logits_at_once", [2**24, 200])
+@pytest.mark.parametrize(
+    "settings", [{}, {"sampled_items": 20}, {"smoothing_hops": 3, "radius": 1.8}, {"radius": 0}], ids=str
+)
+def test_polarae(settings, logits_at_once, monkeypatch):
+    monkeypatch.setattr("recbole_hyper.layers.sampled_softmax._LOGITS_AT_ONCE", logits_at_once)
+    _, model, train, *_ = toy.untrained("PolarAE", embedding_size=6, train_batch_size=30, **settings)
+    settings, batch, n_items = model.settings, next(iter(train)), model.n_items
+    torch.manual_seed(1)
+    fast = model.calculate_loss(batch)
+
+    torch.manual_seed(1)
+    rows = model.histories @ torch.eye(model.histories.width)
+    histories = rows[batch["user_id"].sort().values]
+    draws = torch.zeros_like(histories).masked_scatter(histories > 0, torch.rand(histories.count_nonzero()))
+    visible = histories * (draws >= settings.hidden_share)
+    stays = [torch.rand(len(rows)) >= settings.user_dropout for _ in range(settings.smoothing_hops)]
+    smoothed = eq.smooth(rows, model.embeddings, [each / (1 - settings.user_dropout) for each in stays])
+    items = (model.embeddings + 20 * settings.smoothing * smoothed)[:n_items]
+    users = visible @ (model.embeddings + settings.smoothing * smoothed)
+    biases = 0.4 * (rows[:, :n_items] > 0).sum(0).clamp_min(0.5).log()
+    rivals, total, count = model.softmax.draw(), 0, 0
+    for user, history, shown in zip(users, histories, visible, strict=True):
+        if shown.any():
+            logits = eq.polar_logits(user, items, settings.radius, settings.temperature) + biases
+            others = rivals[history[rivals] == 0]
+            mass = (logits[others].exp() / model.softmax.chances[others]).sum()
+            for item in history[:n_items].nonzero()[:, 0]:
+                weight = history.count_nonzero() ** -settings.user_balance * (0.5 if shown[item] else 1)
+                total = total - weight * torch.log(logits[item].exp() / (logits[item].exp() + mass))
+                count += weight
+    # The flat twin is the limit of small radii.
+    assert_same_loss(model, fast, total / count, slack=1 if settings.radius else 1e4)
+
+
+def test_polarae_ranks_by_its_logits():
+    model = toy.untrained("PolarAE", embedding_size=6, link_weight=0)[1].eval()
+    inputs, keys = model._tables()
+    user, settings = (model.histories[torch.tensor([7])] @ inputs)[0], model.settings
+    logits = eq.polar_logits(user, keys[:, :-2], settings.radius, settings.temperature)
+    expected = (logits + settings.popularity_weight * model.log_popularity).argsort()
+    assert torch.equal(model.scores(torch.tensor([7]))[0].argsort(), expected)

@@ -1,0 +1,46 @@
+"""A training step must never make a GPU report back. What would do so can be seen on a CPU."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from recbole_hyper.experiment.training import Training
+from tests import toy
+
+READS_BACK = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+
+
+class Waits(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.found = set()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        waits = READS_BACK & set(operator.tags)
+        if operator is torch.ops.aten.index.Tensor:
+            waits = any(each is not None and each.dtype == torch.bool for each in args[1])
+        if waits and (kwargs or {}).get("output_size") is None:
+            self.found.add(str(operator))
+        return operator(*args, **kwargs or {})
+
+
+def waits_in_steps(name, **settings):
+    config, _, train, *_ = toy.untrained(name, **settings)
+    training = Training(config, train)
+    training.model.train()
+    batches = iter(train)
+    with Waits() as waits:
+        for batch in batches:
+            training._trainer.step(batch)
+    return waits.found
+
+
+@pytest.mark.parametrize("batch_size", [32, 4096])
+@pytest.mark.parametrize("name", ["PolarAE", "HCTS", "HGCF", "AE", "HAE", "HVAE"])
+def test_no_step_waits_for_the_device(name, batch_size):
+    assert waits_in_steps(name, train_batch_size=batch_size) == set()
+
+
+def test_a_step_that_does_wait_is_caught():
+    found = waits_in_steps("HGCF", train_neg_sample_args={"dynamic": True, "candidate_num": 2})
+    assert any("unique" in name for name in found)

@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import recbole_hyper
+from recbole_hyper.experiment.tune import Search
+from tests import toy
+
+
+def drifting():
+    """Each user had one taste, and has since moved on to the one of their number."""
+    earlier = toy.tastes("t", range(1, 121), per_user=6).assign(timestamp=np.arange(720))
+    earlier["user_id"] = "u" + (earlier["user_id"].str[1:].astype(int) - 1).astype(str)
+    later = toy.tastes("t", range(120), per_user=6, seed=1).assign(timestamp=np.arange(720, 1440))
+    return pd.concat([earlier, later], ignore_index=True)
+
+
+def fitted(rows, model="PolarAE", **settings):
+    result = recbole_hyper.run(model, data=rows, **toy.QUICK | settings)
+    return recbole_hyper.load(result["output"])
+
+
+def test_defaults_follow_the_rows_and_given_values_stand():
+    sparse, dense = (
+        toy.untrained("PolarAE", data=toy.tastes("t", range(400), **shape), source_data=None)[1].settings
+        for shape in ({"per_group": 100, "per_user": 4}, {"per_group": 30, "per_user": 25})
+    )
+    assert "auto" not in [*sparse.model_dump().values(), *dense.model_dump().values()]
+    for key in ("temperature", "smoothing", "smoothing_hops", "radius", "link_weight"):
+        assert getattr(sparse, key) > getattr(dense, key)
+    assert toy.untrained("PolarAE", temperature=0.5)[1].settings.temperature == 0.5
+
+
+@pytest.mark.parametrize(("source_weight", "finds_it"), [(0.6, True), (0, False)])
+def test_it_finds_a_taste_that_only_the_source_reveals(source_weight, finds_it):
+    """Users from 100 on have one target row, an item that says nothing about taste."""
+    newcomers = pd.DataFrame({"user_id": [f"u{n}" for n in range(100, 140)], "item_id": "t9_0"})
+    rows = pd.concat([toy.tastes("t", range(100)), newcomers])
+    recommender = fitted(rows, source_data=toy.pair()["source_data"], source_weight=source_weight)
+    share = toy.share_in_own_group(recommender.recommend(newcomers["user_id"], k=3))
+    assert share > 0.9 if finds_it else share < 0.5
+
+
+@pytest.mark.parametrize("model", ["PolarAE", "HAE"])
+def test_under_a_split_in_time_the_latest_items_count_most(model):
+    def share(recency):
+        recommender = fitted(drifting(), model, protocol="temporal", recency=recency, eval_step=0, epochs=60)
+        return toy.share_in_own_group(recommender.recommend(all=True, k=3))
+
+    assert share(2) > share(0) + 0.2
+
+
+def test_a_random_split_ignores_times_even_if_they_are_named():
+    timed, untimed = fitted(drifting(), time_col="timestamp"), fitted(drifting().drop(columns="timestamp"))
+    pd.testing.assert_frame_equal(timed.recommend(all=True), untimed.recommend(all=True))
+
+
+def test_held_out_times_change_nothing():
+    rows = drifting()
+    is_held_out = rows.groupby("user_id").cumcount(ascending=False) < 2
+    later = rows.assign(timestamp=rows["timestamp"] + is_held_out * 10**6)
+    lists = [fitted(each, protocol="leave_one_out").recommend(all=True) for each in (rows, later)]
+    pd.testing.assert_frame_equal(*lists)
+
+
+def test_a_history_with_times_in_any_order_gives_the_known_users_list():
+    recommender = fitted(drifting(), protocol="temporal", retrain=True, refit=True, link_weight=10)
+    history = drifting().query("user_id == 'u7'").sample(frac=1, random_state=0)
+    known = recommender.recommend("u7")
+    pd.testing.assert_frame_equal(recommender.recommend(history=history), known, rtol=1e-4)
+    untimed = recommender.recommend(history=history.drop(columns="timestamp"))
+    assert not np.allclose(untimed["score"], known["score"], rtol=1e-2)
+
+
+@pytest.mark.parametrize("model", ["PolarAE", "HCTS", "HAE"])
+def test_links_count_in_lists_and_in_exported_vectors(model, monkeypatch):
+    monkeypatch.setattr("recbole_hyper.layers.links.SLOTS", 16)
+    result = recbole_hyper.run(model, link_weight=5, **toy.pair(), **toy.QUICK | {"epochs": 2})
+    model = recbole_hyper.load(result["output"]).saved.model
+    users = torch.arange(1, 121)
+    exported = model.exported_user_vectors(users) @ model.exported_item_vectors().T
+    torch.testing.assert_close(model.scores(users), exported, rtol=1e-4, atol=1e-4)
+    bonus = exported - model.user_vectors(users) @ model.item_vectors().T
+    assert bonus.min() > -1e-4
+    assert bonus.max() > 0.1
+
+
+def test_the_first_trial_leaves_auto_as_it_is():
+    result = recbole_hyper.tune("PolarAE", trials=2, epochs=2, output="study", **toy.pair())
+    first, second = pd.read_csv("study/trials.csv", dtype=str)["temperature"]
+    space = Search([{"model": "PolarAE", **toy.pair()}]).space["temperature"]
+    assert (first, result["trials"]) == ("auto", 2)
+    assert space.low <= float(second) <= space.high
