@@ -50,3 +50,13 @@ def write_atomic(rows, name, folder):
     rows.rename(columns=lambda column: f"{column}:{types[column]}").to_csv(
         folder / name / f"{name}.inter", sep="\t", index=False
     )
+
+
+def tiny_pair():
+    """The data of the files in tests/serving/released, so it must never change."""
+    shape = {"per_group": 6, "per_user": 4}
+    return {
+        "data": tastes("t", range(32), **shape),
+        "source_data": tastes("s", range(8, 40), **shape, seed=1),
+        "remove_twins": False,
+    }

@@ -27,7 +27,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
     "run": (
         "train a model, choose its best epoch on validation, and test it (the default command)",
         {
-            "model": "HCTS (default), HGCF, HAE, HVAE, AE, a baseline, a RecBole model, or module:Class",
+            "model": "PolarAE, HCTS (default), HGCF, HAE, HVAE, a baseline, a RecBole model, or module:Class",
             **_DATA_FLAGS,
             "valid_data": "validation rows of a split that was made elsewhere",
             "test_data": "test rows of a split that was made elsewhere",
@@ -73,7 +73,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
     "compare": (
         "run several models on the same splits, with the same tuning budget, and test the differences",
         {
-            "models": "names, separated by commas",
+            "models": "names, separated by commas (default, on the demo data: our models and CrossEASE)",
             **_DATA_FLAGS,
             "seeds": "separated by commas (default: 0,1,2)",
             "trials": "tuning trials for each model, on the first seed (default: 0)",

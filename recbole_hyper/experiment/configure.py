@@ -69,10 +69,14 @@ def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
     return config
 
 
+def names_data(values: Mapping[str, Any]) -> bool:
+    locators = [values[domain].get(key) for domain in DOMAIN_BLOCKS for key in ("dataset", "data")]
+    return any(each is not None for each in [*locators, *map(values.get, _DATA_FILES)])
+
+
 def with_demo_data(values: dict[str, Any], *, two_domains: bool) -> dict[str, Any]:
     """Name the demo data, if no data is named."""
-    locators = [values[domain].get(key) for domain in DOMAIN_BLOCKS for key in ("dataset", "data")]
-    if any(each is not None for each in [*locators, *map(values.get, _DATA_FILES)]):
+    if names_data(values):
         return values
     if not two_domains:
         logger.info("No data was named, so this is the demo: ml-100k.")

@@ -7,13 +7,15 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeInt
 
 from recbole_hyper.errors import UserError, did_you_mean
-from recbole_hyper.experiment.configure import needs_source, resolve, with_demo_data
+from recbole_hyper.experiment.configure import names_data, needs_source, resolve, with_demo_data
 from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models import catalogue
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.layering import DATA_KEYS, combine
 from recbole_hyper.settings.run import OneOrMany, RunSettings
+
+DEMO_MODELS = ["PolarAE", "HCTS", "HGCF", "HAE", "HVAE", "CrossEASE"]
 
 
 class CompareOptions(Strict):
@@ -61,6 +63,8 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
         given.setdefault("seeds", [shared.pop("seed")])
     if "model" in shared and not given.get("variants"):
         given.setdefault("models", [shared["model"]])
+    if not (given.get("models") or given.get("variants") or names_data(shared)):
+        given["models"] = DEMO_MODELS
     options = CompareOptions.checked(given)
     if len(set(options.seeds)) < len(options.seeds):
         raise UserError(

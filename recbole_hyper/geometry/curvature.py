@@ -59,10 +59,13 @@ def gromov_delta(distances: Tensor) -> float:
     # The pairs with the smallest products are tried in full. That gives a good first value, and a floor
     # under every other product in each row.
     lowest, partners = products.topk(min(_PAIRS_IN_FULL, len(products)), largest=False)
-    delta = max(
-        float((torch.minimum(products, products.index_select(0, others)).amax(1) - own).max())
-        for own, others in zip(lowest.T, partners.T, strict=True)
-    )
+    delta, highest = 0.0, products.clone().fill_diagonal_(0).amax(1)
+    for own, others in zip(lowest.T, partners.T, strict=True):
+        # No pivot lifts a pair above the highest product that either of its points has with another.
+        rows = (torch.minimum(highest, highest[others]) - own > delta).nonzero().squeeze(1)
+        if len(rows):
+            through = products.index_select(0, rows).clamp_max_(products.index_select(0, others[rows]))
+            delta = max(delta, float((through.amax(1) - own[rows]).max()))
     # Through a pivot k, any other pair (i, j) yields at most G[k, i] − floor[i] and, by the triangle
     # inequality, at most G[k, k] − G[k, i]. Rows that cannot beat the best value so far are left out,
     # which keeps the result exact and skips nearly all the work.

@@ -1,5 +1,6 @@
 """Score, copy and restore any RecBole model through the interface that they all share."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
+from recbole_hyper.layers.products import FastProducts
 from recbole_hyper.layers.sparse import SparseMatrix
 
 # Some models expand every pair to a large tensor, so this is RecBole's own default.
@@ -19,7 +21,8 @@ def score_items(model: Any, users: Tensor, n_items: int, needed: SparseMatrix | 
     user_field = getattr(model, "TARGET_USER_ID", None) or model.USER_ID
     item_field = getattr(model, "TARGET_ITEM_ID", None) or model.ITEM_ID
     if type(model).full_sort_predict is not AbstractRecommender.full_sort_predict:
-        scores = model.full_sort_predict(Interaction({user_field: users}))
+        with FastProducts() if type(model).__module__.startswith("recbole.") else nullcontext():
+            scores = model.full_sort_predict(Interaction({user_field: users}))
         return scores.reshape(len(users), -1)[:, :n_items].to(users.device, torch.float32)
     scores = torch.zeros(len(users), n_items, device=users.device)
     if needed is None:

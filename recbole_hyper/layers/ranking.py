@@ -6,14 +6,16 @@ from torch import Tensor
 from recbole_hyper.errors import DivergedError
 from recbole_hyper.layers.sparse import SparseMatrix
 
-# Scores held at once: 32 MB of float32, whatever the number of users.
-SCORES_PER_BATCH = 2**23
+# Scores held at once, whatever the number of users: 16 MB, which stays in a processor's cache.
+SCORES_PER_BATCH = 2**22
+# With fewer, reading the items' vectors would take longer than multiplying them.
+_FEWEST_USERS = 64
 
 _BLOCK = 32
 
 
 def users_per_batch(n_items: int) -> int:
-    return max(1, SCORES_PER_BATCH // n_items)
+    return max(_FEWEST_USERS, SCORES_PER_BATCH // n_items)
 
 
 def top_candidates(scores: Tensor, candidates: SparseMatrix, k: int) -> tuple[Tensor, Tensor]:

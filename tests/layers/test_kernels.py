@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from recbole_hyper.geometry import lorentz
 from recbole_hyper.geometry.manifolds import UnitHyperboloid
 from recbole_hyper.layers.links import LINKS_PER_ITEM, ItemLinks
-from recbole_hyper.layers.products import inner_products
+from recbole_hyper.layers.products import FastProducts, inner_products
 from recbole_hyper.layers.ridge import inverse_gram_columns
 from recbole_hyper.layers.sampled_softmax import SampledSoftmax
 from recbole_hyper.layers.sparse import SparseMatrix
@@ -32,6 +32,9 @@ def test_large_inner_products_and_their_gradients():
         for table in (inner_products(left, right), left @ right.T)
     )
     assert_close(fast, plain, rtol=1e-4, atol=1e-3)
+    with FastProducts():
+        routed = torch.matmul(left, right.T), torch.matmul(left[0], right.T)
+    assert_close(routed, (plain[0], plain[0][0]), rtol=1e-4, atol=1e-3)
 
 
 @given(seeds, st.floats(0, 1))
