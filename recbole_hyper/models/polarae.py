@@ -24,10 +24,10 @@ from recbole_hyper.settings.search import Range, log_range
 Auto = Literal["auto"]
 
 _INITIAL_STD = 0.006  # Only directions count, so this sets how far a step of Adam's turns one.
-_TRAINING_POPULARITY = 0.4
+_TRAINING_POPULARITY = 0.4  # Training inflates its own rows' likeness, so lists need more than this.
 _KEY_SMOOTHING = 20  # Items are found by their users far more than by their own vectors.
 _VISIBLE_WEIGHT = 0.5
-_FLAT_RADIUS = 1e-3
+_FLAT_RADIUS = 1e-3  # Here the logit is the cosine's, to six digits.
 
 
 class PolarAESettings(Strict):
@@ -103,9 +103,8 @@ class PolarAE(VectorModel, GeneralRecommender):
         # At right angles the logit then rises with the cosine by 1 / temperature, whatever the radius.
         self.tau = settings.temperature * math.tanh(self.radius) ** 2
 
-        self.embeddings = nn.Parameter(
-            torch.randn(self.histories.width, settings.embedding_size) * _INITIAL_STD
-        )
+        shape = (self.histories.width, settings.embedding_size)
+        self.embeddings = nn.Parameter(torch.randn(shape) * _INITIAL_STD)
         # Training weighs a history's items alike. Only recommending favours the latest.
         ordered = ordered_rows(dataset, settings.recency, rows.target.shape)
         self.reads_order = ordered is not None
@@ -119,15 +118,13 @@ class PolarAE(VectorModel, GeneralRecommender):
         inputs, keys = self._tables()
         queries = lorentz.as_queries(self._points(visible @ inputs))
 
-        user_weights = histories.counts.clamp_min(1) ** -self.settings.user_balance * (
-            visible.row_norms() > 0
-        )
+        has_input = visible.row_norms() > 0
+        user_weights = has_input * histories.counts.clamp_min(1) ** -self.settings.user_balance
         is_target = histories.columns < self.n_items
         weights = user_weights[histories.rows] * is_target * torch.where(is_hidden, 1, _VISIBLE_WEIGHT)
         targets = SparseMatrix(histories.offsets, histories.columns * is_target, weights, self.n_items)
-        return self.softmax.loss(
-            queries, keys, _TRAINING_POPULARITY * self.log_popularity, targets, self._logits
-        )
+        biases = _TRAINING_POPULARITY * self.log_popularity
+        return self.softmax.loss(queries, keys, biases, targets, self._logits)
 
     def user_vectors(self, users: Tensor) -> Tensor:
         return self._queries(self.inputs[users])
