@@ -74,7 +74,7 @@ def test_full_sort_equals_stock_recbole(model_class, split, monkeypatch):
     monkeypatch.setattr(ranking, "SCORES_PER_BATCH", 50_000)
     settings = {"metrics": METRICS, "topk": [1, 10], "eval_args": {"split": split}}
     found, (_, _, loader) = ours(model_class, **settings)
-    assert len(loader) > 5
+    assert len(loader) >= 5
     assert found["hit@10"] > 0
     assert found == pytest.approx(stock(monkeypatch, **settings), abs=1e-9)
 

@@ -76,5 +76,5 @@ def test_hcts_beats_popularity_for_source_only_users_of_real_data(public_data):
 
 @pytest.mark.parametrize(("protocol", "model"), [("strong", "BPR"), ("cold_start", "HAE")])
 def test_a_model_that_cannot_serve_a_protocols_users_is_refused(protocol, model):
-    with pytest.raises(UserError, match=f"whom {model} cannot serve. These can: HCTS"):
+    with pytest.raises(UserError, match=f"whom {model} cannot serve. These can: PolarAE, HCTS"):
         recbole_hyper.run(model, protocol=protocol, data="absent.csv", source_data="absent.csv")

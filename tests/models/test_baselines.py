@@ -42,7 +42,7 @@ def test_crossknn_sums_normalised_co_occurrences_and_keeps_the_strongest():
     model, pruned = (toy.untrained("CrossKNN", neighbours=count)[1] for count in (1000, 3))
     rows, n_items = model.rows.toarray().astype(float), model.n_items
     target, degrees = rows[:, :n_items], np.maximum(rows.sum(0), 1)
-    votes = (rows * degrees**-0.7 * model.column_weights()).T @ (
+    votes = (rows * degrees**-0.7 * model.domains.column_weights).T @ (
         target * np.maximum(target.sum(1, keepdims=True), 1) ** -0.6
     )
     votes *= degrees[:n_items] ** -0.25 * (1 - np.eye(*votes.shape))
@@ -160,3 +160,13 @@ class Joint(CrossDomainRecommender):
 def test_a_wrong_reference_is_refused(name, message):
     with pytest.raises(UserError, match=message):
         recbole_hyper.run(name)
+
+
+def test_crossease_gives_the_same_scores_by_conjugate_gradients(monkeypatch):
+    def scores(cost):
+        monkeypatch.setattr("recbole_hyper.models.baselines.crossease._ITERATIVE_COST", cost)
+        return toy.untrained("CrossEASE")[1].scores(torch.arange(1, 141))
+
+    iterative, direct = scores(0), scores(10**9)
+    assert not torch.equal(iterative, direct)
+    torch.testing.assert_close(iterative, direct, rtol=1e-3, atol=1e-5)

@@ -10,6 +10,7 @@ from scipy import stats
 import recbole_hyper
 from recbole_hyper import UserError
 from recbole_hyper.cli import main
+from recbole_hyper.experiment.entrants import plan
 from recbole_hyper.experiment.significance import holm
 from recbole_hyper.settings.layering import read_yaml
 from tests import toy
@@ -191,3 +192,14 @@ def test_a_single_run_gets_a_report(trained, name, capsys):
     page = Path(capsys.readouterr().out.strip()).read_text()
     assert f"{trained(name)['test']['ndcg@10']:.4f}" in page
     assert ("Poincaré disk" in page) == (name == "HCTS")
+
+
+def test_with_no_models_and_no_data_it_is_the_demo_comparison():
+    _, entrants = plan([{}])
+    assert {"PolarAE", "HCTS", "HAE", "CrossEASE", "Pop"} <= {each.label for each in entrants}
+    assert {each.config(0).settings.source_domain.dataset for each in entrants} == {"ml-100k-other"}
+
+
+def test_a_variant_can_keep_its_defaults_while_others_are_tuned():
+    quick(models=["AE"], variants={"as is": {"model": "AE", "tune": False}}, trials=2)
+    assert list(json.loads(Path("out/comparison.json").read_text())["tuned"]) == ["AE"]
