@@ -29,7 +29,7 @@ Cell = tuple[str, str]
 
 def measured(work: Callable[[], Any]) -> str:
     with PeakMemory() as memory:
-        return f"{readable(seconds_of(work))}, +{memory.megabytes / 1024:.1f} GB"
+        return f"{readable(seconds_of(work))}, +{memory.megabytes:.0f} MB"
 
 
 def python_api(files: dict[str, Path]) -> Iterator[Cell]:
@@ -60,7 +60,7 @@ def command_line(files: dict[str, Path]) -> Iterator[Cell]:
         _, seconds, peak = in_a_new_process(
             script, *words, *(f"--{key}={each}" for key, each in flags.items())
         )
-        return f"{readable(seconds)}, {peak:.1f} GB"
+        return f"{readable(seconds)}, {peak * 1024:.0f} MB"
 
     folder = files["data"].parent
     yield "curvature", command("curvature", data=files["data"])
