@@ -6,6 +6,10 @@ from torch import Tensor
 
 from recbole_hyper.geometry.numerics import TINY, dot, norm
 
+# On dense data, SGD overshoots at the busiest nodes and then runs away. A longer step is cut to this,
+# and its momentum with it.
+_LONGEST_STEP = 0.1
+
 
 class UnitHyperboloid(geoopt.Lorentz):
     """Curvature −1, the only one for which geoopt's Riemannian gradient is right.
@@ -19,9 +23,11 @@ class UnitHyperboloid(geoopt.Lorentz):
         return u.addcmul_(x, along)
 
     def retr_transp(self, x: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        length = _minkowski(u, u).clamp_min_(TINY).sqrt_()
-        y = put_on_sheet_((x * length.cosh()).addcmul_(u, length.sinh() / length))
-        return y, torch.add(x, y).mul_(_minkowski(y, v) / (1 + length.cosh())).add_(v)
+        asked = _minkowski(u, u).clamp_min_(TINY).sqrt_()
+        length = asked.clamp_max(_LONGEST_STEP)
+        y = put_on_sheet_((x * length.cosh()).addcmul_(u, length.sinh() / asked))
+        moved = torch.add(x, y).mul_(_minkowski(y, v) / (1 + length.cosh())).add_(v)
+        return y, moved.mul_(length / asked)
 
 
 def put_on_sheet_(points: Tensor) -> Tensor:

@@ -162,3 +162,8 @@ def test_merged_domains_train_on_both_but_recommend_only_target_items():
     lists = recbole_hyper.recommend("run", all=True, source_only=True, k=1000)
     assert lists["item"].str.startswith("t").all()
     assert lists["user"].nunique() == 140
+
+
+def test_hgcf_with_its_defaults_survives_the_dense_demo_pair():
+    result = recbole_hyper.run("HGCF", dataset="ml-100k-drama", epochs=12)
+    assert result["valid"]["ndcg@10"] > 0.19

@@ -84,7 +84,7 @@ def test_links_give_unseen_items_the_votes_of_their_nearest_neighbours():
 def test_the_closed_form_step_is_geoopts(seed):
     torch.manual_seed(seed)
     ours, theirs = UnitHyperboloid().double(), geoopt.Lorentz().double()
-    x, gradients = lorentz.expmap0(torch.randn(4, 5).double() / 2, 1.0), torch.randn(2, 4, 6).double() / 10
+    x, gradients = lorentz.expmap0(torch.randn(4, 5).double() / 2, 1.0), torch.randn(2, 4, 6).double() / 200
     u, v = (theirs.egrad2rgrad(x, each.clone()) for each in gradients)
     assert_close(ours.egrad2rgrad(x, gradients[0].clone()), u)
-    assert_close(ours.retr_transp(x, u, v), theirs.retr_transp(x, u, v), rtol=1e-5, atol=1e-6)
+    assert_close(ours.retr_transp(x, u, v), theirs.retr_transp(x, u, v), rtol=1e-5, atol=1e-7)
