@@ -24,9 +24,8 @@ def available_bytes() -> int:
 def require_memory(needed: float, work: str, advice: str, device: torch.device | None = None) -> None:
     available = available_bytes()
     if device is not None and device.type == "cuda":
-        available = torch.cuda.get_device_properties(device).total_memory - torch.cuda.memory_allocated(
-            device
-        )
+        total = torch.cuda.get_device_properties(device).total_memory
+        available = total - torch.cuda.memory_allocated(device)
     if needed > available:
         raise UserError(
             f"{work} needs about {needed / 2**30:,.1f} GB of memory, "

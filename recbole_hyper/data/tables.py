@@ -15,12 +15,15 @@ import numpy as np
 import pandas as pd
 
 from recbole_hyper.errors import UserError, did_you_mean, some
+from recbole_hyper.memory import require_memory
 
 MAX_TEXT_BYTES = 2**31
 MAX_COLUMNS = 2000
 
 _SEPARATORS = ("\t", ",", ";", "|", "::", " ")
 _LINES_ABOVE_HEADER = 50
+# What parsing takes.
+_BYTES_PER_LINE, _TEXT_COPIES = 100, 3
 
 TableSource: TypeAlias = Path | str | pd.DataFrame
 # Says of a row's cells whether they are the column names that the caller is looking for.
@@ -62,6 +65,8 @@ def open_table(
     if is_parquet(path):
         return _from_frame(_read_parquet(path), str(path))
     text = read_text(path, encoding)
+    needed = _BYTES_PER_LINE * text.count("\n") + _TEXT_COPIES * len(text)
+    require_memory(needed, f"Reading {path}", "Keep fewer rows or columns in it.")
     separators = [separator, *_SEPARATORS] if separator else _SEPARATORS
     # A title may stand above the header, so the header also settles the separator.
     early = [(number, each, _split(line, each)) for number, line in _early_lines(text) for each in separators]

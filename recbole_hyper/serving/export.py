@@ -8,6 +8,7 @@ import torch
 
 from recbole_hyper.errors import UserError
 from recbole_hyper.files import replacing, write_csv
+from recbole_hyper.memory import require_memory
 from recbole_hyper.models.base import Audience
 from recbole_hyper.serving.recommender import load
 
@@ -29,12 +30,14 @@ def export(path: str | Path, output: str | Path | None = None, *, overwrite: boo
     )
     numbers = torch.from_numpy(pd.Index(data.users.names).get_indexer(names))
     users, items = recommender.saved.known.nonzero()
-    arrays = {
-        "users.npy": torch.cat(
-            [model.exported_user_vectors(each) for each in numbers.split(_USERS_PER_BATCH)]
-        ),
-        "items.npy": model.exported_item_vectors()[1 : data.items.n_target],
-    }
+    size = model.exported_user_vectors(numbers[:1]).shape[1]
+    require_memory(4 * size * (len(names) + 2 * data.items.n_target), "This export", "Train shorter vectors.")
+    user_vectors = torch.empty(len(names), size)
+    for batch, place in zip(
+        numbers.split(_USERS_PER_BATCH), user_vectors.split(_USERS_PER_BATCH), strict=True
+    ):
+        place.copy_(model.exported_user_vectors(batch))
+    arrays = {"users.npy": user_vectors, "items.npy": model.exported_item_vectors()[1 : data.items.n_target]}
     tables = {
         "users.csv": {"user": names},
         "items.csv": {"item": data.items.names[1 : data.items.n_target]},

@@ -1,13 +1,15 @@
 """What changes when the data is large."""
 
+import os
 import sys
+from unittest import mock
 
 import pytest
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 
 import recbole_hyper
-from recbole_hyper import UserError
+from recbole_hyper import UserError, cli
 from recbole_hyper.settings.run import epoch_steps
 from tests import toy
 
@@ -52,3 +54,23 @@ def test_what_cannot_fit_is_refused_before_it_is_built(model, key, tmp_path):
     with pytest.raises(UserError, match=f"needs about .* GB of memory.*Lower {key}"):
         recbole_hyper.run(model, **toy.pair(), **{key: 10**10})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_file_or_an_export_too_large_for_memory_is_refused(trained, monkeypatch):
+    run = trained("PolarAE")["output"]
+    toy.pair()["data"].to_csv("rows.csv", index=False)
+    monkeypatch.setattr("recbole_hyper.memory.available_bytes", lambda: 10**4)
+    with pytest.raises(UserError, match="Reading .*rows.csv needs about"):
+        recbole_hyper.run("Pop", data="rows.csv")
+    with pytest.raises(UserError, match="This export needs about"):
+        recbole_hyper.export(run, "vectors")
+
+
+@pytest.mark.parametrize(("threshold", "asked"), [(100, "1"), (10**9, None)])
+def test_the_command_asks_for_huge_pages_only_on_large_files(threshold, asked, monkeypatch):
+    toy.pair()["data"].to_csv("rows.csv", index=False)
+    monkeypatch.setattr(cli, "_LARGE_DATA_BYTES", threshold)
+    with mock.patch.dict(os.environ):
+        os.environ.pop("THP_MEM_ALLOC_ENABLE", None)
+        assert cli.main(["--model=Pop", "--data=rows.csv"]) == 0
+        assert os.environ.get("THP_MEM_ALLOC_ENABLE") == asked
