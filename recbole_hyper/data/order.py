@@ -14,6 +14,5 @@ def matrix_of_times(
 
 def places_in_time(times: sparse.csr_matrix) -> sparse.csr_matrix:
     """Each row's place among its user's, from 1 for the earliest. Ties share their mean place."""
-    users = np.repeat(np.arange(times.shape[0]), np.diff(times.indptr))
-    places = pd.Series(times.data).groupby(users).rank().to_numpy(np.float32)
+    places = pd.Series(times.data).groupby(times.tocoo().row).rank().to_numpy(np.float32)
     return sparse.csr_matrix((places, times.indices, times.indptr), shape=times.shape)

@@ -14,7 +14,7 @@ _LONGEST_STEP = 0.1
 class UnitHyperboloid(geoopt.Lorentz):
     """Curvature −1, the only one for which geoopt's Riemannian gradient is right.
 
-    A step is in closed form here. geoopt's own transport takes two logarithms, and five times as long.
+    A step is in closed form here. geoopt's own transport takes two logarithms, and many more passes.
     """
 
     def egrad2rgrad(self, x: Tensor, u: Tensor, *, dim: int = -1) -> Tensor:

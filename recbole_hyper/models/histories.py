@@ -58,8 +58,7 @@ def histories_in(batch: Interaction, user_field: str, histories: SparseMatrix) -
 
 def recency_weights(places: sparse.csr_matrix, exponent: float) -> sparse.csr_matrix:
     """Weigh each user's kth latest item by k^−exponent, and keep their mean weight at 1."""
-    counts = np.diff(places.indptr)
-    users = np.repeat(np.arange(len(counts)), counts)
+    counts, users = np.diff(places.indptr), places.tocoo().row
     weights = (counts[users] + 1.0 - places.data) ** -exponent
     weights *= counts[users] / np.bincount(users, weights)[users]
     return sparse.csr_matrix((weights, places.indices, places.indptr), shape=places.shape)

@@ -63,15 +63,10 @@ class CrossEASE(HistoryModel):
         require_memory(4 * entries, f"CrossEASE on {size:,} users or items", advice)
 
         # Off its diagonal, EASE's weights are C / (1 − diag C), where C = Xᵀ(XXᵀ + λ)⁻¹X = I − λ(XᵀX + λ)⁻¹.
-        on_device = SparseMatrix.from_scipy(X, self.device)
-        self._users = on_device if X.shape[0] < X.shape[1] and not iterates else None
+        in_user_space = X.shape[0] < X.shape[1] and not iterates
+        self._users = SparseMatrix.from_scipy(X, self.device) if in_user_space else None
         if self._users is None:
-            if not iterates:
-                weights = self._inverse_gram(X.T.tocsr(), ridge)[:, :n_items]
-            elif (found := inverse_gram_columns(on_device, ridge, n_items)) is not None:
-                weights = found
-            else:
-                raise UserError(_ILL_CONDITIONED)
+            weights = self._inverse_columns(X, ridge, iterates)
             diagonal = weights.mul_(-ridge).diagonal().add_(1).clone()
         else:
             columns = SparseMatrix.from_scipy(X[:, :n_items].T, self.device)
@@ -89,6 +84,15 @@ class CrossEASE(HistoryModel):
             scores = (self._users @ self.as_tensor(inputs.T.toarray())).T @ self._weights
         # A history that the model makes nothing of falls back on popularity.
         return scores.add_(self.popularity, alpha=1e-20)
+
+    def _inverse_columns(self, X: sparse.csr_matrix, ridge: float, iterates: bool) -> Tensor:
+        """The target items' columns of (XᵀX + λ)⁻¹."""
+        if not iterates:
+            return self._inverse_gram(X.T.tocsr(), ridge)[:, : self.n_items]
+        columns = inverse_gram_columns(SparseMatrix.from_scipy(X, self.device), ridge, self.n_items)
+        if columns is None:
+            raise UserError(_ILL_CONDITIONED)
+        return columns
 
     def _inverse_gram(self, vectors: sparse.csr_matrix, ridge: float) -> Tensor:
         count, transposed = vectors.shape[0], vectors.T.tocsr()
