@@ -1,9 +1,9 @@
 """The hyperboloid for geoopt's optimisers."""
 
-import geoopt
 import torch
 from torch import Tensor
 
+from recbole_hyper.geometry._geoopt import geoopt
 from recbole_hyper.geometry.numerics import TINY, dot, norm
 
 # On dense data, SGD overshoots at the busiest nodes and then runs away. A longer step is cut to this,

@@ -4,7 +4,6 @@ import functools
 import importlib
 import sys
 import types
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from scipy import sparse
 
 
 def apply() -> None:
-    _import_geoopt_quietly()
     _restore_numpy_aliases()
     _restore_dok_update()
     _allow_own_checkpoints(trainer)
@@ -73,13 +71,6 @@ class _LazyModule:
 
     def __getattr__(self, attribute: str) -> Any:
         return getattr(importlib.import_module(self._name), attribute)
-
-
-def _import_geoopt_quietly() -> None:
-    """Symptom: every command starts with warnings that geoopt's `torch.jit.script` is deprecated."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*torch.jit.script")
-        importlib.import_module("geoopt")
 
 
 def _restore_numpy_aliases() -> None:

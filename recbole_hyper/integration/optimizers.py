@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import geoopt
 import torch
 from torch import Tensor, nn
+
+from recbole_hyper.geometry._geoopt import geoopt
 
 
 def optimizers_for(parameters: list[nn.Parameter], config: Any) -> list[torch.optim.Optimizer]:

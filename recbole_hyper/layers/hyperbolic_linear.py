@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import geoopt
 import torch
 from torch import Tensor, nn
 
 from recbole_hyper.geometry import poincare
+from recbole_hyper.geometry._geoopt import geoopt
 from recbole_hyper.geometry.numerics import TINY, dot, norm
 from recbole_hyper.layers.sparse import SparseMatrix
 

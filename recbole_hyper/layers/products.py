@@ -6,7 +6,11 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+_HAS_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and "AVX" in torch.backends.cpu.get_cpu_capability()
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")  # private, so any release may drop it
+)
 # Below this many multiplications, setting up oneDNN's kernel costs more than it saves.
 _LARGE = 2**23
 

@@ -10,6 +10,9 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
+# Private, so any release of torch may drop it.
+_HAS_ENTRY_KERNEL = hasattr(torch.ops.aten, "_embedding_bag_per_sample_weights_backward")
+
 
 @dataclass(frozen=True)
 class SparseMatrix:
@@ -91,7 +94,9 @@ class SparseMatrix:
 
     def products_at_entries(self, left: Tensor, right: Tensor) -> Tensor:
         """`left[row] · right[column]` for each entry."""
-        return _ProductsAtEntries.apply(self, left, right)
+        if _HAS_ENTRY_KERNEL:
+            return _ProductsAtEntries.apply(self, left, right)
+        return torch.linalg.vecdot(left.index_select(0, self.rows), right.index_select(0, self.columns))
 
     def places_among(self, columns: Tensor) -> Tensor:
         """For each of its own columns, a place in `columns` that holds it, or 0 if none does."""

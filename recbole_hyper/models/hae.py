@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-import geoopt
 from scipy import sparse
 from torch import Tensor
 
 from recbole_hyper.geometry import poincare
+from recbole_hyper.geometry._geoopt import geoopt
 from recbole_hyper.layers.hyperbolic_linear import HypLinear, Linear, MobiusLinear
 from recbole_hyper.models.ae import AE, AESettings
 from recbole_hyper.models.base import CurvatureSetting, resolve_curvature

@@ -2,7 +2,6 @@
 
 from typing import Any, Literal
 
-import geoopt
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from recbole_hyper import processes
 from recbole_hyper.geometry import lorentz
+from recbole_hyper.geometry._geoopt import geoopt
 from recbole_hyper.geometry.manifolds import UnitHyperboloid, put_on_sheet_
 from recbole_hyper.layers.spaces import Hyperboloid
 from recbole_hyper.layers.sparse import SparseMatrix

@@ -57,6 +57,27 @@ def test_importing_a_model_does_not_warn_about_torchscript():
     )
 
 
+def test_models_train_on_a_torch_without_torchscript_and_its_private_operators():
+    script = """
+import torch
+del torch.jit.script
+missing = {"_linear_pointwise", "_embedding_bag_per_sample_weights_backward"}
+namespace, find = type(torch.ops.aten), type(torch.ops.aten).__getattr__
+namespace.__getattr__ = lambda self, name: (object.__getattribute__ if name in missing else find)(self, name)
+for name in missing:
+    vars(torch.ops.aten).pop(name, None), vars(torch.ops.mkldnn).pop(name, None)
+import recbole_hyper
+from recbole_hyper.layers import products, sparse
+assert not (products._HAS_ONEDNN or sparse._HAS_ENTRY_KERNEL)
+for model in ("PolarAE", "HAE", "HGCF"):
+    assert recbole_hyper.run(model, data="log.csv", epochs=8, train_batch_size=64)["test"]["hit@10"] > 0.5
+assert not hasattr(torch.jit, "script")
+"""
+    toy.pair()["data"].to_csv("log.csv", index=False)
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr[-3000:]
+
+
 def test_quick_start_imports_without_ray():
     assert callable(fixes.import_quick_start().run_recbole)
     assert "ray" not in sys.modules

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from recbole_hyper.geometry import lorentz
 from recbole_hyper.geometry.manifolds import UnitHyperboloid
+from recbole_hyper.layers import sparse as layers_sparse
 from recbole_hyper.layers.links import LINKS_PER_ITEM, ItemLinks
 from recbole_hyper.layers.products import FastProducts, inner_products
 from recbole_hyper.layers.ridge import inverse_gram_columns
@@ -37,6 +38,14 @@ def test_large_inner_products_and_their_gradients():
     assert_close(routed, (plain[0], plain[0][0]), rtol=1e-4, atol=1e-3)
 
 
+@pytest.fixture(scope="module", params=[True, False], ids=["kernel", "plain"])
+def _entry_kernel(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layers_sparse, "_HAS_ENTRY_KERNEL", request.param and layers_sparse._HAS_ENTRY_KERNEL)
+        yield
+
+
+@pytest.mark.usefixtures("_entry_kernel")
 @given(seeds, st.floats(0, 1))
 def test_products_at_entries(seed, density):
     matrix = SparseMatrix.from_scipy(random_rows(5, 7, density, seed))
