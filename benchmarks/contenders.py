@@ -14,9 +14,10 @@ from recbole.utils import get_model, get_trainer
 from timing import race
 
 import recbole_hyper
-from recbole_hyper.data.public import locate
-from recbole_hyper.experiment.evaluation import evaluate
+from recbole_hyper.experiment.prepared import prepare
 from recbole_hyper.experiment.training import Training
+from recbole_hyper.reading.corpus import read_corpus
+from recbole_hyper.reading.public import locate
 
 DATA = Path(os.environ.get("RECBOLE_HYPER_DATA", "dataset")).absolute()
 PROPERTIES = Path(__file__).absolute().parent.parent / "properties"
@@ -26,14 +27,19 @@ class Ours:
     def __init__(self, model: str, **settings: Any) -> None:
         quiet = {"data_path": DATA, "show_progress": False, "eval_step": 0}
         self.config = recbole_hyper.configure(model, **quiet | settings)
-        self.train, self.valid, _ = recbole_hyper.load_data(self.config)
-        self.training = Training(self.config, self.train, self.valid)
+        self.corpus = read_corpus(self.config.settings)
+        self.data = prepare(self.corpus, self.config)
+        self.training = Training(self.config, self.data.training, self.data.valid)
+        self.train, _ = (
+            self.training.loader,
+            self.training.trainer,
+        )  # built now, so that no epoch pays for them
 
     def epoch(self) -> None:
         self.training.fit([("BOTH", len(self.training.record.history) + 1)])
 
     def evaluate(self) -> None:
-        evaluate(self.config, self.training.model, self.valid, self.config["metrics"])
+        self.training.validation.measure(self.config["metrics"])
 
 
 def stock_config(model: str, dataset: str, folder: Path = DATA, **settings: Any) -> Config:

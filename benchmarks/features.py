@@ -1,6 +1,7 @@
 """Every feature through every interface, with its memory."""
 
 import functools
+import gc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from made_up import write_pair
 from timing import in_a_new_process, print_table, readable, seconds_of
 
 import recbole_hyper
-from recbole_hyper.experiment.pipeline import read_corpus, split_corpus
+from recbole_hyper.experiment.prepared import prepare
 from recbole_hyper.memory import PeakMemory
+from recbole_hyper.reading.corpus import read_corpus
 from recbole_hyper.serving.model_file import save_model
+from recbole_hyper.serving.saved import SavedModel
 
 # Rows, users and items.
 SHAPES = {
@@ -28,27 +31,33 @@ Cell = tuple[str, str]
 
 
 def measured(work: Callable[[], Any]) -> str:
+    gc.collect()
     with PeakMemory() as memory:
         return f"{readable(seconds_of(work))}, +{memory.megabytes:.0f} MB"
 
 
 def python_api(files: dict[str, Path]) -> Iterator[Cell]:
     config = recbole_hyper.configure("HCTS", **files)
-    yield "load", measured(lambda: read_corpus(config))
-    corpus = read_corpus(config)
-    yield "split", measured(lambda: split_corpus(config, corpus))
+    yield "load", measured(lambda: read_corpus(config.settings))
+    corpus = read_corpus(config.settings)
+    yield "split", measured(lambda: prepare(corpus, config))
     yield "curvature", measured(lambda: recbole_hyper.curvature(data=files["data"]))
     for model in reversed(MODELS):
         ours = Ours(model, **files)
         yield f"epoch of {model}", measured(ours.epoch)
     yield "evaluation", measured(ours.evaluate)
-    path, data = files["data"].with_name("model.safetensors"), split_corpus(config, corpus).training
-    yield "save", measured(lambda: save_model(path, ours.config, ours.training.model, data, data.target))
+    path, served = (
+        files["data"].with_name("model.safetensors"),
+        ours.corpus.data.renumbered(ours.data.training),
+    )
+    saved = SavedModel(ours.training.trained, served, ours.corpus.readings, {}, None)
+    yield "save", measured(lambda: save_model(path, saved))
     yield "load model", measured(lambda: recbole_hyper.load(path))
     recommender = recbole_hyper.load(path)
     yield "recommend for one", measured(functools.partial(recommender.recommend, recommender.users[0]))
     yield "recommend for all", measured(lambda: recommender.recommend(all=True))
     yield "export", measured(lambda: recbole_hyper.export(path))
+    yield "fit, of one epoch", measured(lambda: recbole_hyper.fit(**files, epochs=1))
     folder = path.with_name("comparison")
     yield "compare", measured(lambda: recbole_hyper.compare(output=folder, **files, **COMPARISON))
     yield "report", measured(lambda: recbole_hyper.report(folder))
@@ -70,6 +79,7 @@ def command_line(files: dict[str, Path]) -> Iterator[Cell]:
     yield "recommend for one", command("recommend", folder / MODELS[0], users=user)
     yield "recommend for all", command("recommend", folder / MODELS[0], "--all")
     yield "export", command("export", folder / MODELS[0])
+    yield "fit, of one epoch", command("fit", epochs=1, output=folder / "fitted", **files)
     yield "compare", command("compare", output=folder / "compared", **files, **COMPARISON)
     yield "report", command("report", folder / "compared")
 

@@ -1,16 +1,15 @@
 """Time and memory for one and for ten million rows."""
 
+import functools
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from contenders import Ours
 from made_up import write_pair
-from timing import Cells, in_a_new_process, print_table, readable, seconds_of
+from timing import Cells, in_a_new_process, print_table, readable
 
-import recbole_hyper
 from recbole_hyper.experiment.checkpoint import Checkpoint
-from recbole_hyper.experiment.pipeline import read_corpus, split_corpus
 
 ROWS = (10**6, 10**7)
 
@@ -20,7 +19,7 @@ def measure(model: str, data: str, source_data: str) -> None:
     ours = Ours(model, data=data, source_data=source_data, eval_step=1)
     record = ours.training.fit([("BOTH", 1)], Checkpoint(Path("checkpoint.safetensors")))
     Path("checkpoint.safetensors").unlink()
-    pairs = len(ours.valid.users) * ours.valid.known.width
+    pairs = len(ours.training.validation.users) * ours.training.trained.n_items
     figures = {
         "epoch": record.train_seconds,
         "ranking, for 10⁹ scores": record.evaluate_seconds / pairs * 1e9,
@@ -28,16 +27,16 @@ def measure(model: str, data: str, source_data: str) -> None:
     print(json.dumps({"steps": record.steps, "seconds": figures}))
 
 
+@functools.cache
+def grown_pairs() -> list[dict[str, Path]]:
+    return [write_pair(Path(f"grown-{rows}").absolute(), rows, rows // 10, rows // 50) for rows in ROWS]
+
+
 def _rows() -> Iterator[Cells]:
     def row(work: str, small: float, large: float) -> Cells:
         return work, readable(small), readable(large), f"{large / small:.1f}"
 
-    pairs = [write_pair(Path(f"grown-{rows}").absolute(), rows, rows // 10, rows // 50) for rows in ROWS]
-    configs = [recbole_hyper.configure("HCTS", **files) for files in pairs]
-    yield row(
-        "load and split",
-        *(seconds_of(lambda each=each: split_corpus(each, read_corpus(each))) for each in configs),
-    )
+    pairs = grown_pairs()
     here = str(Path(__file__).parent)
     script = f"import sys; sys.path.insert(0, {here!r}); import growth; growth.measure(*sys.argv[1:])"
     for model in ("PolarAE", "HCTS", "HGCF"):

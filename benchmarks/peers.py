@@ -115,7 +115,7 @@ def curvature() -> Iterator[Cells]:
         products = (table[0, :, None] + table[0] - table) / 2
         return max(float((np.minimum(each[:, None], products).max(0) - each).max()) for each in products)
 
-    rows = Ours("Pop", dataset="ml-1m").train.dataset.rows
+    rows = Ours("Pop", dataset="ml-1m").data.training.target.matrix()
     with mock.patch.object(estimator, "gromov_delta", wraps=estimator.gromov_delta) as delta:
         own = seconds_of(lambda: estimator.estimate_curvature(rows))
     samples = [call.args[0] for call in delta.call_args_list]
@@ -126,7 +126,7 @@ def curvature() -> Iterator[Cells]:
 
 
 def kernels() -> Iterator[Cells]:
-    rows = Ours("Pop", dataset="Gowalla").train.dataset.rows
+    rows = Ours("Pop", dataset="Gowalla").data.training.target.matrix()
     graph = SparseMatrix.from_scipy(normalised_graph(rows, (0.5, 0.5)))
     csr = torch.sparse_csr_tensor(graph.offsets, graph.columns, graph.values, (len(graph), graph.width))
     nodes = torch.randn(len(graph), 64)

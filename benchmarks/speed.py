@@ -14,6 +14,7 @@ from pathlib import Path
 
 import features
 import growth
+import loading
 import peers
 
 import recbole_hyper
@@ -21,7 +22,7 @@ import recbole_hyper
 
 def main() -> None:
     races = [case.__name__ for case in peers.CASES]
-    cases = [*races, *features.SHAPES, "growth"]
+    cases = [*races, *features.SHAPES, "reading", "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of {', '.join(cases)} (default: all)")
     chosen = parser.parse_args().cases or cases
@@ -36,6 +37,8 @@ def main() -> None:
         if set(chosen) & set(races):
             peers.report(chosen)
         features.report([shape for shape in features.SHAPES if shape in chosen])
+        if "reading" in chosen:
+            loading.report()
         if "growth" in chosen:
             growth.report()
 

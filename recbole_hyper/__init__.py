@@ -1,9 +1,9 @@
 """Hyperbolic recommenders for RecBole."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `--help` does not wait for torch.
 _HOME = {
@@ -21,8 +21,9 @@ _HOME = {
     "configure": "experiment.configure",
     "curvature": "experiment.curvature",
     "export": "serving.export",
+    "fit": "experiment.fit",
     "load": "serving.recommender",
-    "load_data": "experiment.pipeline",
+    "load_data": "experiment.prepared",
     "recommend": "serving.recommender",
     "register": "models.catalogue",
     "report": "reporting.commands",
@@ -31,11 +32,35 @@ _HOME = {
 }
 __all__ = list(_HOME)
 
+if TYPE_CHECKING:
+    from recbole_hyper.errors import DivergedError as DivergedError
+    from recbole_hyper.errors import UserError as UserError
+    from recbole_hyper.experiment.configure import configure as configure
+    from recbole_hyper.experiment.curvature import curvature as curvature
+    from recbole_hyper.experiment.fit import fit as fit
+    from recbole_hyper.experiment.prepared import load_data as load_data
+    from recbole_hyper.experiment.run import run as run
+    from recbole_hyper.experiment.tune import tune as tune
+    from recbole_hyper.integration.trainer import RiemannianTrainer as RiemannianTrainer
+    from recbole_hyper.models.ae import AE as AE
+    from recbole_hyper.models.catalogue import register as register
+    from recbole_hyper.models.hae import HAE as HAE
+    from recbole_hyper.models.hcts import HCTS as HCTS
+    from recbole_hyper.models.hgcf import HGCF as HGCF
+    from recbole_hyper.models.hvae import HVAE as HVAE
+    from recbole_hyper.models.polarae import PolarAE as PolarAE
+    from recbole_hyper.reporting.commands import compare as compare
+    from recbole_hyper.reporting.commands import report as report
+    from recbole_hyper.serving.export import export as export
+    from recbole_hyper.serving.recommender import Recommender as Recommender
+    from recbole_hyper.serving.recommender import load as load
+    from recbole_hyper.serving.recommender import recommend as recommend
+else:
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOME:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOME[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOME:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOME[name]}"), name)
 
 
 def __dir__() -> list[str]:

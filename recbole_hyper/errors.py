@@ -1,7 +1,15 @@
 """The errors that users are meant to read."""
 
 import difflib
+import traceback
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from recbole_hyper.log import logger
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
 
 
 class UserError(ValueError):
@@ -28,7 +36,18 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {choice}?" if choice else ""
 
 
-def some(values: Sequence[object], most: int = 5) -> str:
+def some(values: "Sequence[object] | np.ndarray | pd.Index", most: int = 5) -> str:
     """The first few values, for a message."""
     shown = ", ".join(repr(str(value)) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def describe(error: Exception) -> str:
+    """A user's mistake in its own words.
+
+    Any other error is logged with its traceback, and named by its type.
+    """
+    if isinstance(error, UserError):
+        return str(error)
+    logger.error("%s", "".join(traceback.format_exception(error)).rstrip())
+    return f"{type(error).__name__}: {error}"

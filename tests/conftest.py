@@ -18,6 +18,19 @@ torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the long tests, and those on public data")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        long = [
+            item for item in items if item.get_closest_marker("slow") or "public_data" in item.fixturenames
+        ]
+        config.hook.pytest_deselected(items=long)
+        items[:] = [item for item in items if item not in long]
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)

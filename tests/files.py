@@ -1,5 +1,6 @@
 """Helpers for tests that look at files."""
 
+import re
 from pathlib import Path
 
 import torch
@@ -10,7 +11,11 @@ ROOT = Path(__file__).parent.parent
 
 def weights_in(folder):
     tensors = load_file(Path(folder) / "model.safetensors")
-    return {name: value for name, value in tensors.items() if name.startswith(("weights.", "probe"))}
+    return {
+        re.sub(r"(?<=^solution.)\d+", str(value.shape) + str(value.dtype), name): value
+        for name, value in tensors.items()
+        if name.startswith(("weights.", "solution.", "probe"))
+    }
 
 
 def assert_same_weights(first, second):

@@ -24,6 +24,7 @@ def examples(page):
     return re.findall(r"```(sh|python|yaml)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run_in_order(page):
@@ -65,11 +66,13 @@ def test_imports_point_down_the_architecture_table():
     upward = []
     for level, package in enumerate(order):
         forbidden = tuple(f"recbole_hyper.{each}" for each in order[:level])
-        forbidden += ("recbole.", "recbole_cdr") if package in ("layers", "geometry") else ()
+        forbidden += (
+            ("recbole.", "recbole_cdr") if package in ("layers", "geometry", "data", "reading") else ()
+        )
         for path in (Path(recbole_hyper.__file__).parent / package).rglob("*.py"):
             imports = [
                 node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)
             ]
             upward += [(path.name, node.module) for node in imports if node.module.startswith(forbidden)]
-    assert len(order) == 10
+    assert len(order) == 11
     assert upward == []

@@ -13,31 +13,46 @@ _SETTINGS_HELP = (
 )
 _DATA_FLAGS = {
     "config_files": "YAML files, separated by spaces; later ones win, and flags win over all",
-    "data": "the target's interactions: CSV, TSV, gzip, Parquet or an atomic file",
-    "source_data": "the source domain's interactions",
+    "data": "the log whose items get recommended: CSV, TSV, JSON or Parquet; a file, a folder or a glob",
+    "source_data": "a log that helps; repeat the flag for several",
+    "item_data": "a table of items, whose other columns are tags",
     "dataset": "the target by name, as in RecBole",
     "data_path": "the folder that holds named data sets (default: dataset)",
     "user_col": "the user column, if its name is not recognised; likewise item_col, rating_col, time_col",
-    "min_rating": "drop rows that are rated lower",
-    "protocol": "how to split: random (default), temporal, leave_one_out, strong or cold_start",
+    "min_rating": "rows that are rated lower are only seen: auto (default), none or a number",
+    "weight_col": "a column of weights, such as play counts",
+    "protocol": "how to split: random, temporal, next_item, leave_one_out, strong or cold_start",
+    "cutoff": "split at one date for everyone: later rows are the test",
     "seed": "fixes the split and the training (default: 0)",
 }
+_MODEL_HELP = "PolarAE (default), HCTS, HGCF, HAE, HVAE, a baseline, a RecBole model, or module:Class"
+_FOLDER_FLAGS = {
+    "epochs": "the most epochs to train",
+    "output": "the run's folder (default: a new one in saved/)",
+    "resume?": "continue the run in --output",
+    "overwrite?": "replace the run in --output",
+}
+_HISTORY_SETTINGS = (
+    "user_col", "item_col", "rating_col", "time_col", "weight_col", "event_col", "min_rating",
+    "layout", "header", "field_separator", "encoding", "day_first", "time_format",
+)  # fmt: skip
 # For each command: what it does, and its flags. A flag that ends in ? is a switch.
 _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
+    "fit": (
+        "learn from all rows of a log, and estimate how good the lists are",
+        {"model": _MODEL_HELP, **_DATA_FLAGS, **_FOLDER_FLAGS},
+    ),
     "run": (
         "train a model, choose its best epoch on validation, and test it (the default command)",
         {
-            "model": "PolarAE, HCTS (default), HGCF, HAE, HVAE, a baseline, a RecBole model, or module:Class",
+            "model": _MODEL_HELP,
             **_DATA_FLAGS,
             "valid_data": "validation rows of a split that was made elsewhere",
             "test_data": "test rows of a split that was made elsewhere",
             "test_negatives": "a file of fixed test candidates",
-            "epochs": "the most epochs to train",
-            "output": "the run's folder (default: a new one in saved/)",
             "retrain?": "before the test, train again on the training and validation rows",
             "refit?": "then train again on all rows, and save that model",
-            "resume?": "continue the run in --output",
-            "overwrite?": "replace the run in --output",
+            **_FOLDER_FLAGS,
         },
     ),
     "recommend": (
@@ -48,8 +63,11 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
             "source_only?": "all users seen only in the source",
             "history": "a file of new users and their target items",
             "source_history": "a file of new users and their source items",
+            "source_name": "which source that file is of, if the model has several",
             "similar_to": "items, separated by commas, to find similar ones for",
             "items": "a file of the items that may be recommended",
+            "where": "only items with these tags, as in {genre: jazz}",
+            "as_tested?": "the lists that the run's test scored",
             "k": "the length of each list (default: 10)",
             "model": "module:Class, if the run was of your own model",
             "use_gpu?": "score on the GPU",
@@ -57,7 +75,11 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
     ),
     "export": (
         "write user and item vectors for a nearest-neighbour index",
-        {"output": "the folder to write (default: DIR/export)", "overwrite?": "replace an earlier export"},
+        {
+            "output": "the folder to write (default: DIR/export)",
+            "overwrite?": "replace an earlier export",
+            "model": "module:Class, if the run was of your own model",
+        },
     ),
     "tune": (
         "search a model's settings on validation data",
@@ -113,14 +135,22 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     # Spelt out, a switch cannot take the folder after it for its value.
     switches = [f"--{flag[:-1]}" for flag in _COMMANDS.get(arguments[0], ("", {}))[1] if flag.endswith("?")]
     arguments = [f"{word}=true" if word in switches else word for word in arguments]
+    given = [word[2:].partition("=")[0] for word in arguments if word.startswith("--")]
+    if twice := next(
+        (flag for flag in given if given.count(flag) > 1 and flag not in ("config_files", "source_data")),
+        None,
+    ):
+        raise UserError(f"--{twice} is given twice. Keep one of them.")
     known, rest = _parser().parse_known_args(arguments)
     options = vars(known)
     command, settings = options.pop("command"), _settings(rest)
+    if len(options.get("source_data", [])) == 1:
+        options["source_data"] = options["source_data"][0]
+    if "where" in options:
+        options["where"] = _value(options["where"])
     if command in _TAKE_A_FOLDER:
         flags = [flag.rstrip("?") for flag in _COMMANDS[command][1]]
-        flags += ["user_col", "item_col", "rating_col", "encoding", "field_separator"] * (
-            command == "recommend"
-        )
+        flags += _HISTORY_SETTINGS if command == "recommend" else ()
         if unknown := next((key for key in settings if key not in flags), None):
             raise UserError(f"{command} has no flag --{unknown}.{did_you_mean(unknown, flags)}")
     return command, settings | options
@@ -151,7 +181,9 @@ def _parser() -> argparse.ArgumentParser:
             elif flag == "config_files":
                 command.add_argument(f"--{flag}", nargs="+", action="extend", metavar="FILE", help=text)
             else:
-                command.add_argument(f"--{flag}", help=text)
+                command.add_argument(
+                    f"--{flag}", action="append" if flag == "source_data" else "store", help=text
+                )
     return parser
 
 
@@ -180,6 +212,6 @@ def _value(text: str) -> Any:
         return None
     if not text.startswith(("[", "{")):
         return text
-    from recbole_hyper.settings.layering import parse_value
+    from recbole_hyper.settings.yaml_files import parse_value
 
     return parse_value(text)

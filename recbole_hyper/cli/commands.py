@@ -16,6 +16,30 @@ from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
 
 
+def fit(**options: Any) -> None:
+    from recbole_hyper.experiment.fit import fit_and_report
+
+    own = {
+        key: options.pop(key)
+        for key in ("model", "config_files", "output", "resume", "overwrite")
+        if key in options
+    }
+    result = fit_and_report(**own, settings=options, always_saves=True)[0]
+    if not processes.is_leader():
+        return
+    table = Table(
+        "metric", "estimate", title=f"{result['model'].rpartition(':')[2]}, on held-out rows", min_width=30
+    )
+    for metric, value in result["test"].items():
+        table.add_row(metric, f"{value:.4f}")
+    Console().print(table)
+    logger.info(
+        "It then learned from all %s rows. Saved in %s",
+        f"{result['refit']['interactions']:,}",
+        result["output"],
+    )
+
+
 def run(**options: Any) -> None:
     result = recbole_hyper.run(**options)
     if not processes.is_leader():

@@ -1,3 +1,4 @@
-"""From users' files to RecBole datasets and loaders."""
+"""The data spine: typed rows, the logs that they form, and their split.
 
-import recbole_hyper.integration  # noqa: F401  (RecBole's datasets need its repairs)
+It knows nothing of files or RecBole.
+"""

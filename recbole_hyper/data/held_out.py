@@ -6,43 +6,26 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from recbole_hyper.data.logs import Log
-from recbole_hyper.data.numbered import TrainingData, target_numbers, to_matrix
+from recbole_hyper.data.interactions import Interactions
+from recbole_hyper.data.logs import Data
 from recbole_hyper.data.sampler import NegativeSampler, item_weights
 from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Rows to find, among all items but the `known` ones, or else among the `candidates`."""
+    """Rows to find from `inputs`, among all items but the `known` ones, or else among the `candidates`.
 
-    positives: sparse.csr_matrix
-    # For each user. It also counts items that training never saw, which no model can find.
-    n_relevant: np.ndarray
+    The matrices have a row for each user of `inputs`, and a column for each item that the model has.
+    """
+
+    inputs: Data
     known: sparse.csr_matrix
+    positives: sparse.csr_matrix
+    # For each user. It also counts items that the model lacks, and so cannot find.
+    n_relevant: np.ndarray
     candidates: sparse.csr_matrix | None = None
-    # Users who are absent from training are scored from their `known` rows, and from their source rows.
-    users_are_new: bool = False
-    source_histories: sparse.csr_matrix | None = None
-
-    @classmethod
-    def of(
-        cls, label: str, log: Log, training: TrainingData, known: sparse.csr_matrix, can_serve: np.ndarray
-    ) -> "HeldOut":
-        """The rows of `log`, for the users marked in `can_serve`."""
-        users, items = target_numbers(log, training.users, training.items)
-        is_served = can_serve[users]
-        if len(users) and not is_served.any():
-            raise UserError(
-                f"No user of the {label} rows in {log.origin} has training rows. Do the ids match?"
-            )
-        if count := int((~is_served).sum()):
-            logger.warning("%d %s rows are left out: their users have no training rows.", count, label)
-        users, items = users[is_served], items[is_served]
-        if count := int((training.target.getnnz(axis=0)[items] == 0).sum()):
-            logger.info("%s %s rows have items unknown to training. They still count.", f"{count:,}", label)
-        return cls(to_matrix(users, items, known.shape), np.bincount(users, minlength=known.shape[0]), known)
 
     @property
     def users(self) -> np.ndarray:
@@ -57,29 +40,47 @@ class HeldOut:
         n_relevant[np.random.default_rng(seed).permutation(self.users)[count:]] = 0
         return replace(self, n_relevant=n_relevant)
 
-    def in_mode(self, mode: str, training: TrainingData, generator: torch.Generator) -> "HeldOut":
-        """As RecBole's `full`, `uniN` or `popN` ranks them. Negatives are drawn once, for all epochs."""
-        if mode == "full":
-            return self
-        distribution = "uniform" if mode.startswith("uni") else "popularity"
-        weights = item_weights(training.target, np.arange(1, self.known.shape[1]), distribution)
-        users = np.repeat(np.arange(len(self.n_relevant)), self.n_relevant * int(mode[3:]))
-        drawn = NegativeSampler(self.known + self.positives, weights).sample(
-            torch.from_numpy(users), generator
-        )
-        return self._among(to_matrix(users, drawn.numpy(), self.known.shape))
+    def against_sample(self, weights: np.ndarray, count: int, generator: torch.Generator) -> "HeldOut":
+        """Ranked against `count` distinct items for each row, or all that are left, drawn by `weights`."""
+        # Drawn in an order of names, because a source changes the numbers.
+        users = self.inputs.users.in_tie_order(self.users)
+        items = self.inputs.items.in_tie_order(np.flatnonzero(weights))
+        own = used = (self.known + self.positives)[users][:, items]
+        wanted = np.minimum(own.getnnz(axis=1) + self.n_relevant[users] * count, len(items))
+        while len(rows := np.repeat(np.arange(len(users)), wanted - used.getnnz(axis=1))):
+            drawn = NegativeSampler(used, weights[items]).sample(torch.from_numpy(rows), generator).numpy()
+            used = used + ones_at(rows, drawn, used.shape)
+        rows, columns = (used - own).nonzero()
+        return self.among(ones_at(users[rows], items[columns], self.known.shape))
 
-    def against(self, log: Log, training: TrainingData) -> "HeldOut":
-        """Ranked against the fixed negatives in `log`."""
-        negatives = training.matrix_of(log)
-        if len(lacking := np.flatnonzero((self.n_relevant > 0) & (negatives.getnnz(axis=1) == 0))):
+    def against_given(self, negatives: Interactions) -> "HeldOut":
+        """Ranked against fixed negatives."""
+        users = self.inputs.users.numbers(negatives.users.names)[negatives.user]
+        items = self.inputs.items.numbers(negatives.items.names)[negatives.item]
+        is_known = (users > 0) & (items > 0) & (items < self.known.shape[1])
+        matrix = ones_at(users[is_known], items[is_known], self.known.shape)
+        if len(lacking := np.flatnonzero((self.n_relevant > 0) & (matrix.getnnz(axis=1) == 0))):
             raise UserError(
-                f"{log.origin} has no negatives for test user {training.users.names[lacking[0]]!r}."
+                f"test_negatives has no negatives for test user {self.inputs.users.names[lacking[0]]!r}."
             )
-        if count := len(log) - negatives.nnz + negatives.multiply(self.positives + self.known).nnz:
+        if count := int((~is_known).sum()) + matrix.multiply(self.positives + self.known).nnz:
             logger.info("%d negatives are dropped: they are their user's own rows, or unknown items.", count)
-        return self._among(negatives)
+        return self.among(matrix)
 
-    def _among(self, negatives: sparse.csr_matrix) -> "HeldOut":
+    def among(self, negatives: sparse.csr_matrix) -> "HeldOut":
         is_candidate = self.positives.maximum(negatives) > self.known
         return replace(self, candidates=sparse.csr_matrix(is_candidate, dtype=np.float32))
+
+
+def sampling_of(mode: str, training_rows: Interactions) -> tuple[np.ndarray, int]:
+    """The items' weights and the number of negatives that RecBole's `uniN` or `popN` asks for."""
+    distribution = "uniform" if mode.startswith("uni") else "popularity"
+    return item_weights(training_rows.matrix(), np.arange(1, len(training_rows.items)), distribution), int(
+        mode[3:]
+    )
+
+
+def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:
+    matrix = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
+    matrix.data[:] = 1
+    return matrix

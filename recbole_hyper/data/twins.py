@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from recbole_hyper.data.logs import Log, union
+from recbole_hyper.data.interactions import Interactions
+from recbole_hyper.data.logs import Source
 
 # (users in common, Jaccard index) over the shared users. The loose rule also fires by chance, so it
 # is used only once enough pairs pass the strict one.
@@ -18,25 +19,19 @@ STRICT_PAIRS_AS_PROOF = 3
 _PAIRS_PER_BLOCK = 2**24
 
 
-def find_twins(source: Log, targets: list[Log], known_pairs: pd.Series) -> pd.Index:
-    """The source items that seem to be target items. `known_pairs` are linked items, which are exempt."""
-    shared = source.present("user").intersection(union([log.present("user") for log in targets]))
-    source_items = source.present("item").difference(known_pairs.index)
-    target_items = union([log.present("item") for log in targets]).difference(known_pairs.to_numpy())
-    by_source_item = _matrix([source], shared, source_items).T.tocsr()
-    pairs = _similar_pairs(by_source_item, _matrix(targets, shared, target_items))
+def find_twins(source: Source, target: Interactions) -> pd.DataFrame:
+    """The `source` and `target` numbers of items that seem to be one. Items known to be one are exempt."""
+    rows, target = source.rows.positives, target.positives
+    is_shared = rows.has_user() & target.has_user()
+    is_linked = np.isin(np.arange(len(target.items)), source.as_target[rows.has_item()])
+    pairs = _similar_pairs(
+        rows[is_shared[rows.user] & (source.as_target[rows.item] == 0)].matrix().T.tocsr(),
+        target[is_shared[target.user] & ~is_linked[target.item]].matrix(),
+    )
     strict = pairs[(pairs.common >= STRICT[0]) & (pairs.jaccard >= STRICT[1])]
     # A product has one twin. Many equally good matches are a tight group of fans, not a listing error.
     strict = strict[~strict.source.duplicated(keep=False) & ~strict.target.duplicated(keep=False)]
-    return source_items[(pairs if len(strict) >= STRICT_PAIRS_AS_PROOF else strict).source.unique()]
-
-
-def _matrix(logs: list[Log], users: pd.Index, items: pd.Index) -> sparse.csr_matrix:
-    rows = np.concatenate([log.lookup("user", users) for log in logs])
-    columns = np.concatenate([log.lookup("item", items) for log in logs])
-    known = (rows >= 0) & (columns >= 0)
-    ones = np.ones(known.sum(), dtype=np.int32)
-    return sparse.csr_matrix((ones, (rows[known], columns[known])), shape=(len(users), len(items)))
+    return pairs if len(strict) >= STRICT_PAIRS_AS_PROOF else strict
 
 
 def _similar_pairs(by_source_item: sparse.csr_matrix, target: sparse.csr_matrix) -> pd.DataFrame:
@@ -46,9 +41,10 @@ def _similar_pairs(by_source_item: sparse.csr_matrix, target: sparse.csr_matrix)
     work = np.minimum(by_source_item[eligible] @ target.getnnz(axis=1).astype(np.int64), target.shape[1])
     found = []
     for block in np.split(eligible, np.flatnonzero(np.diff(work.cumsum() // _PAIRS_PER_BLOCK)) + 1):
-        common = (by_source_item[block] @ target).tocoo()
-        often = common.data >= LOOSE[0]
-        rows, columns, counts = block[common.row[often]], common.col[often], common.data[often]
+        common = by_source_item[block] @ target
+        often = np.flatnonzero(common.data >= LOOSE[0])
+        rows = block[common.indptr.searchsorted(often, side="right") - 1]
+        columns, counts = common.indices[often], common.data[often].astype(np.int64)
         jaccard = counts / (source_counts[rows] + target_counts[columns] - counts)
         pairs = pd.DataFrame({"source": rows, "target": columns, "common": counts, "jaccard": jaccard})
         found.append(pairs[jaccard >= LOOSE[1]])

@@ -1,18 +1,22 @@
-"""The state of an unfinished training, saved without pickle."""
+"""The state of an unfinished training."""
 
 import json
 import time
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor
-
 from recbole_hyper.errors import UserError
-from recbole_hyper.files import replacing
+from recbole_hyper.tensor_files import (
+    DamagedError,
+    Tensors,
+    read_tensors,
+    verify,
+    with_arrays,
+    without_arrays,
+    write_tensors,
+)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Saving may take one part in this many of the run's time. Short epochs are saved less often.
 _TIME_SHARE = 30
@@ -28,16 +32,14 @@ class Checkpoint:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def save(self, state: dict[str, Any]) -> None:
+    def save(self, state: dict[str, Any] | None) -> None:
         started = time.monotonic()
-        tensors: dict[str, Tensor] = {}
-        metadata = {
-            "format_version": str(FORMAT_VERSION),
-            "header": json.dumps(_without_tensors(self.header, tensors)),
-            "state": json.dumps(_without_tensors(state, tensors)),
+        tensors: Tensors = {}
+        parts = {
+            part: json.dumps(without_arrays(tree, tensors))
+            for part, tree in (("header", self.header), ("state", state))
         }
-        with replacing(self.path) as partial:
-            save_file(tensors, partial, metadata)
+        write_tensors(self.path, tensors, {"format_version": str(FORMAT_VERSION), **parts})
         self._due = started + (time.monotonic() - started) * _TIME_SHARE
 
     def read(self, part: str) -> Any:
@@ -45,27 +47,10 @@ class Checkpoint:
         if not self.path.is_file():
             return None
         try:
-            with safe_open(self.path, "pt") as file:
-                if int(file.metadata()["format_version"]) > FORMAT_VERSION:
-                    raise UserError(f"{self.path} is from a newer recbole-hyper. Upgrade to resume it.")
-                return _with_tensors(json.loads(file.metadata()[part]), file)
-        except (SafetensorError, KeyError, TypeError) as error:
+            tensors, metadata = read_tensors(self.path)
+            if int(metadata["format_version"]) > FORMAT_VERSION:
+                raise UserError(f"{self.path} is from a newer recbole-hyper. Upgrade to resume it.")
+            verify(tensors, metadata)
+            return with_arrays(json.loads(metadata[part]), tensors)
+        except (DamagedError, KeyError, json.JSONDecodeError) as error:
             raise UserError(f"{self.path} is damaged ({error}). Start again with --overwrite.") from None
-
-
-def _without_tensors(value: Any, tensors: dict[str, Tensor]) -> Any:
-    if isinstance(value, Tensor):
-        name = str(len(tensors))
-        tensors[name] = value.detach().as_subclass(Tensor).contiguous().cpu()
-        return {"tensor": name}
-    if isinstance(value, dict):  # as pairs, because JSON would turn an optimiser's integer keys into text
-        return {"items": [[key, _without_tensors(each, tensors)] for key, each in value.items()]}
-    return [_without_tensors(each, tensors) for each in value] if isinstance(value, list | tuple) else value
-
-
-def _with_tensors(value: Any, file: Any) -> Any:
-    if isinstance(value, dict):
-        if "tensor" in value:
-            return file.get_tensor(value["tensor"]).clone()
-        return {key: _with_tensors(each, file) for key, each in value["items"]}
-    return [_with_tensors(each, file) for each in value] if isinstance(value, list) else value

@@ -1,10 +1,12 @@
 """Tune and run every entrant on the same splits, and keep what is finished."""
 
+import gc
 import hashlib
 import json
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,21 +17,31 @@ from pydantic import PositiveInt
 
 from recbole_hyper import processes
 from recbole_hyper.data.corpus import Corpus
-from recbole_hyper.data.prepared import PreparedData, prepare
 from recbole_hyper.errors import UserError
 from recbole_hyper.experiment.configure import learning_values
 from recbole_hyper.experiment.entrants import Entrant, plan
-from recbole_hyper.experiment.folder import CHECKPOINT_FILE, PER_USER_FILE, RESULT_FILE, RunFolder, new_folder
-from recbole_hyper.experiment.pipeline import read_corpus, split_corpus
-from recbole_hyper.experiment.run import run_on
+from recbole_hyper.experiment.fingerprints import digest_of, fingerprint
+from recbole_hyper.experiment.folder import (
+    CHECKPOINT_FILE,
+    PER_USER_FILE,
+    REPORT_FILE,
+    RESULT_FILE,
+    RunFolder,
+    new_folder,
+    require_unused,
+)
+from recbole_hyper.experiment.pool import Pool
+from recbole_hyper.experiment.prepared import Prepared, prepare
+from recbole_hyper.experiment.run import carry_out
 from recbole_hyper.experiment.tune import TRIALS_FILE, Search
-from recbole_hyper.files import write_text
+from recbole_hyper.files import claimed, read_json, write_json
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models.catalogue import code_version
+from recbole_hyper.reading.corpus import read_corpus
 from recbole_hyper.settings.base import Strict
 
 INDEX_FILE = "comparison.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Jobs(Strict):
@@ -45,7 +57,10 @@ class Comparison:
 
     @classmethod
     def open(cls, folder: Path) -> "Comparison":
-        return cls(folder, json.loads((folder / INDEX_FILE).read_text(encoding="utf-8")))
+        index = read_json(folder / INDEX_FILE)
+        if index["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{folder} is from a newer recbole-hyper. Upgrade to open it.")
+        return cls(folder, index)
 
     @property
     def runs(self) -> dict[str, list[Path]]:
@@ -69,31 +84,21 @@ class Comparison:
         }
 
 
-class _Pool:
-    """Runs tasks side by side. Each task's first argument is its entrant."""
-
-    def __init__(self, jobs: int) -> None:
-        self._jobs = jobs
-        self.failed: dict[str, str] = {}
-
-    def map(self, work: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> Iterator[tuple[str, Any]]:
-        """Each task's label and outcome, as they finish. A task that fails is entered in `failed`."""
-        parallel = joblib.Parallel(self._jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        for label, outcome, problem in parallel(joblib.delayed(_guarded)(work, *task) for task in tasks):
-            if problem is None:
-                yield label, outcome
-            elif label not in self.failed:
-                self.failed[label] = problem
-                logger.warning("%s failed, and is left out: %s", label, problem)
-
-
 def read_result(folder: Path) -> dict[str, Any]:
-    return json.loads((folder / RESULT_FILE).read_text(encoding="utf-8"))
+    return read_json(folder / RESULT_FILE)
 
 
-def run_comparison(layers: Sequence[Mapping[str, Any]], output: Path | None, jobs: int | None) -> Comparison:
+@contextmanager
+def run_comparison(
+    layers: Sequence[Mapping[str, Any]], output: Path | None, jobs: int | None
+) -> Iterator[Comparison]:
+    """Its folder is held for the length of the block."""
     if processes.launched():
         raise UserError("compare starts its own processes. Run it without torchrun, and set --jobs.")
+    is_begun = output is not None and (output / INDEX_FILE).exists()
+    with suppress(UserError):  # a damaged index is written again
+        if output and is_begun and read_json(output / INDEX_FILE)["format_version"] == 1:
+            layers = [{"format_version": 1}, *layers]
     options, entrants = plan(layers)
     seed, config = options.seeds[0], entrants[0].config(options.seeds[0])
     with quietly():
@@ -101,43 +106,53 @@ def run_comparison(layers: Sequence[Mapping[str, Any]], output: Path | None, job
         to_tune = [each for each in to_tune if Search(each.layers(seed)).space]
     if jobs is None:
         jobs = 1 if config["device"].type == "cuda" else min(joblib.cpu_count(only_physical_cores=True), 8)
-    pool = _Pool(_Jobs.checked({"jobs": jobs}).jobs)
-    if output and not (output / INDEX_FILE).exists():
-        RunFolder(output).require_unused("Choose another output.", also=("results.csv", "report.html"))
+    pool = Pool(_Jobs.checked({"jobs": jobs}).jobs)
+    if output and not is_begun:
+        require_unused(output, "Choose another output.", also=("results.csv", REPORT_FILE))
 
-    corpus = read_corpus(config)
-    first_split = split_corpus(config, corpus)
+    corpus = read_corpus(config.settings)
+    # Whatever is wrong with the sources is told now, if any model reads them.
+    configs = (each.config(seed) for each in entrants)
+    first_split = prepare(corpus, next((each for each in configs if each.uses_sources), config))
     if not len(first_split.test.users):
         raise UserError("This split has no test rows to compare on.")
     folder = output or new_folder(config.settings.checkpoint_dir, "compare")
 
+    with claimed(folder):
+        studies, tuned = _tune_all(
+            pool, entrants, [(each, seed, first_split, options.trials, folder) for each in to_tune]
+        )
+        runs = _run_all(pool, entrants, options.seeds, tuned, corpus, folder)
+        if not runs:
+            raise UserError("Every model failed. {}: {}".format(*next(iter(pool.failed.items()))))
+        index = {
+            "format_version": config.settings.format_version,
+            **options.model_dump(include={"seeds", "trials", "reference"}),
+            "tuned": {label: tuned[label] for label in runs if label in tuned},
+            "studies": {label: studies[label] for label in runs if label in studies},
+            "runs": runs,
+            "failed": pool.failed,
+        }
+        write_json(folder / INDEX_FILE, index)
+        yield Comparison(folder, index)
+
+
+def _tune_all(
+    pool: Pool, entrants: list[Entrant], tasks: list[tuple[Any, ...]]
+) -> tuple[dict[str, str], dict[str, Any]]:
+    """Each tuned entrant's study folder, and its best settings."""
     studies, tuned = {}, {}
-    for label, outcome in pool.map(
-        _tune, [(each, seed, first_split, options.trials, folder) for each in to_tune]
-    ):
+    for label, outcome in pool.map(_tune, tasks):
         studies[label], tuned[label] = outcome
         logger.info("%s is tuned: %s", label, tuned[label])
     for each in entrants:
         if each.tuned_as in pool.failed:
             pool.failed[each.label] = f"It takes its settings from {each.tuned_as}, which failed."
-    runs = _run_all(pool, entrants, options.seeds, tuned, corpus, folder)
-    if not runs:
-        raise UserError("Every model failed. {}: {}".format(*next(iter(pool.failed.items()))))
-
-    index = {
-        "format_version": FORMAT_VERSION,
-        **options.model_dump(include={"seeds", "trials", "reference"}),
-        "tuned": {label: tuned[label] for label in runs if label in tuned},
-        "studies": {label: studies[label] for label in runs if label in studies},
-        "runs": runs,
-        "failed": pool.failed,
-    }
-    write_text(folder / INDEX_FILE, json.dumps(index, indent=2) + "\n")
-    return Comparison(folder, index)
+    return studies, tuned
 
 
 def _run_all(
-    pool: _Pool, entrants: list[Entrant], seeds: list[int], tuned: dict[str, Any], corpus: Corpus, root: Path
+    pool: Pool, entrants: list[Entrant], seeds: list[int], tuned: dict[str, Any], corpus: Corpus, root: Path
 ) -> dict[str, list[str]]:
     """The run folders of each entrant that finished on every seed."""
     tasks = [
@@ -155,16 +170,7 @@ def _run_all(
     return {label: [finished[label, seed] for seed in seeds] for label in labels}
 
 
-def _guarded(work: Callable[..., Any], entrant: Entrant, *arguments: Any) -> tuple[str, Any, str | None]:
-    try:
-        return entrant.label, work(entrant, *arguments), None
-    except Exception as error:  # one model's failure must not cost the others their results
-        return entrant.label, None, str(error) if isinstance(error, UserError) else repr(error)
-
-
-def _tune(
-    entrant: Entrant, seed: int, data: PreparedData, trials: int, root: Path
-) -> tuple[str, dict[str, Any]]:
+def _tune(entrant: Entrant, seed: int, data: Prepared, trials: int, root: Path) -> tuple[str, dict[str, Any]]:
     with quietly():
         search = Search(entrant.layers(seed))
     # A study is shared between budgets: a larger one adds to it, and a smaller one reads its first trials.
@@ -177,21 +183,20 @@ def _run(
 ) -> tuple[int, str, bool]:
     config, started = entrant.config(seed, tuned), time.perf_counter()
     with quietly():
-        data = prepare(corpus, config.settings.eval_args, seed)
-        reported = [config["metrics"], config["topk"], config.settings.refit, config.settings.retrain]
-        identity = [learning_values(config), reported, data.fingerprint(), code_version(config.model_class)]
+        data, settings = prepare(corpus, config), config.settings
+        reported = [config["metrics"], config["topk"], settings.refit, settings.retrain]
+        rows = [fingerprint(data, settings), digest_of(corpus.data)]
+        identity = [learning_values(config), reported, rows, code_version(config.model_class)]
         name = _name("runs", f"{entrant.label}-seed{seed}", identity)
-        is_finished = (root / name / RESULT_FILE).exists()
+        is_finished = False
+        with suppress(UserError, FileNotFoundError):
+            is_finished = bool(read_result(root / name))
         if not is_finished:
-            run_on(
-                config,
-                corpus,
-                data,
-                RunFolder(root / name),
-                resume=True,
-                load_seconds=time.perf_counter() - started,
+            gc.collect()  # what an earlier run left would hide this one's use of memory
+            carry_out(
+                config, corpus, data, RunFolder(root / name, resume=True), time.perf_counter() - started
             )
-            (root / name / CHECKPOINT_FILE).unlink()
+        (root / name / CHECKPOINT_FILE).unlink(missing_ok=True)
     return seed, name, is_finished
 
 

@@ -1,28 +1,30 @@
 """Turn config files and keywords into a checked `Config`, before any data is read."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from recbole_hyper.data.public import DEMO_PAIR
 from recbole_hyper.errors import UserError, did_you_mean
+from recbole_hyper.experiment.flags import idle_flags, refuse_flag
 from recbole_hyper.integration import stock_settings
+from recbole_hyper.integration.capabilities import Audience, capabilities_of
 from recbole_hyper.integration.config import Config
-from recbole_hyper.integration.cross_domain import needs_two_domains
-from recbole_hyper.integration.traits import needs_negatives
 from recbole_hyper.log import logger
 from recbole_hyper.models import catalogue
-from recbole_hyper.models.base import Audience
+from recbole_hyper.reading.public import DEMO_PAIR
+from recbole_hyper.settings import version_1
 from recbole_hyper.settings.base import unknown_key
 from recbole_hyper.settings.domain import DomainSettings
-from recbole_hyper.settings.layering import DATA_KEYS, DOMAIN_BLOCKS, PROTOCOLS, combine, read_yaml
+from recbole_hyper.settings.evaluation import PROTOCOLS
+from recbole_hyper.settings.layering import DATA_KEYS, DOMAIN_BLOCKS, Flags, combine, flags_among
 from recbole_hyper.settings.run import RunSettings, defaults_beside
+from recbole_hyper.settings.yaml_files import read_yaml
 
 ConfigFiles = str | Path | Iterable[str | Path] | None
 
 COMMAND_KEYS = ("models", "variants", "seeds", "trials", "search_space", "baselines", "reference")
 # Keys that are flags of a command or shorthands, and so are worth suggesting too.
-_OTHER_KEYS = ("config_files", "output", "overwrite", "resume", "protocol", "source_data")
+_OTHER_KEYS = ("config_files", "output", "overwrite", "resume", "protocol", "cutoff", "source_data")
 _DATA_FILES = ("valid_data", "test_data", "test_negatives")
 _NOT_ABOUT_LEARNING = {
     *DATA_KEYS, "show_progress", "checkpoint_dir", "use_gpu", "gpu_id", "metrics", "topk", "refit", "retrain",
@@ -40,21 +42,38 @@ def layers_of(
     if isinstance(config_files, str | Path):
         config_files = [config_files]
     files = [each for entry in config_files or [] for each in _paths_in(entry)]
-    return [*map(read_yaml, files), {**settings, **({} if model is None else {"model": model})}]
+    return [*map(read_yaml, files), Flags(settings, **({} if model is None else {"model": model}))]
 
 
-def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
-    values = combine(layers)
+def resolve(layers: Sequence[Mapping[str, Any]], command_keys: Collection[str] = ()) -> Config:
+    """`command_keys` are those of `COMMAND_KEYS` that the caller reads itself."""
+    values, flags = combine(layers), flags_among(layers)
+    is_version_1 = str(values.get("format_version")) == "1"
+    if is_version_1:
+        values = combine([version_1.DEFAULTS, values])
     model = values.get("model", RunSettings.model_fields["model"].default)
     model_class = catalogue.find_model(model if isinstance(model, type) else str(model))
     defaults = defaults_beside(catalogue.training_defaults(model_class), values)
     if values.get("test_negatives") is not None:
         # The protocol of published negatives, whose tested models have seen all rows but the test rows.
         defaults |= {"eval_args": PROTOCOLS["leave_one_out"], "retrain": values.get("valid_data") is None}
+    elif _has_given_parts(values) and not is_version_1:
+        defaults |= {"eval_args": {"order": "auto"}}
     values = combine([defaults, values, {"model": catalogue.name_of(model_class)}])
+    for domain in DOMAIN_BLOCKS:
+        # RecBole's YAML files say that its atomic files have tabs, which is no word on any other file.
+        if values[domain].get("field_separator") == "\t" and not any(
+            flag.endswith("field_separator") for flag in flags
+        ):
+            del values[domain]["field_separator"]
     values = with_demo_data(values, two_domains=needs_source(model_class, values))
     for key in COMMAND_KEYS:  # so that one file can serve `run`, `tune` and `compare`
         values.pop(key, None)
+        if key not in command_keys and any(flag.partition(".")[0] == key for flag in flags):
+            raise refuse_flag(
+                key,
+                "it belongs to " + ("tune and compare" if key in ("trials", "search_space") else "compare"),
+            )
 
     own_settings = catalogue.settings_class(model_class)
     own_values = {key: values.pop(key) for key in own_settings.model_fields if key in values}
@@ -63,15 +82,26 @@ def resolve(layers: Sequence[Mapping[str, Any]]) -> Config:
         logger.info("These settings go to %s unchecked: %s.", model_class.__name__, ", ".join(undeclared))
         own_values |= {key: values.pop(key) for key in undeclared}
     known = [*own_settings.model_fields, *DomainSettings.model_fields, *RunSettings.paths()]
-    _set_aside_foreign_keys(values, [*known, *_OTHER_KEYS, *COMMAND_KEYS])
-    config = Config(model_class, RunSettings.checked(values), own_settings.checked(own_values))
+    _set_aside_foreign_keys(values, [*known, *_OTHER_KEYS, *COMMAND_KEYS], flags)
+    config = Config(model_class, RunSettings.checked(values), own_settings.checked(own_values), flags)
     _check_fit(config)
+    for flag, reason in idle_flags(config, flags):
+        raise refuse_flag(flag, reason)
     return config
 
 
 def names_data(values: Mapping[str, Any]) -> bool:
     locators = [values[domain].get(key) for domain in DOMAIN_BLOCKS for key in ("dataset", "data")]
     return any(each is not None for each in [*locators, *map(values.get, _DATA_FILES)])
+
+
+def _has_given_parts(values: Mapping[str, Any]) -> bool:
+    parts = (
+        values.get("valid_data"),
+        values.get("test_data"),
+        values["target_domain"].get("benchmark_filename"),
+    )
+    return any(each is not None for each in parts)
 
 
 def with_demo_data(values: dict[str, Any], *, two_domains: bool) -> dict[str, Any]:
@@ -90,7 +120,7 @@ def needs_source(model_class: type, values: dict[str, Any]) -> bool:
     match values.get("eval_args"):
         case {"split": {"cold_start": share}} if share is not None:
             return True
-    return needs_two_domains(model_class) or merges
+    return capabilities_of(model_class).domains == "two" or merges
 
 
 def as_values(config: Config) -> dict[str, Any]:
@@ -116,8 +146,11 @@ def _paths_in(entry: str | Path) -> list[str | Path]:
     return [*parts]
 
 
-def _set_aside_foreign_keys(values: dict[str, Any], known_paths: list[str]) -> None:
-    """Keys that mean something elsewhere in RecBole are reported. Keys that mean nothing are refused."""
+def _set_aside_foreign_keys(values: dict[str, Any], known_paths: list[str], flags: set[str]) -> None:
+    """A file's keys that mean something elsewhere in RecBole are reported.
+
+    Flags, and keys that mean nothing, are refused.
+    """
     unused = []
     blocks = {"": values} | {f"{domain}.": values[domain] for domain in DOMAIN_BLOCKS}
     for prefix, block in blocks.items():
@@ -125,11 +158,21 @@ def _set_aside_foreign_keys(values: dict[str, Any], known_paths: list[str]) -> N
         for key in [key for key in block if key not in fields]:
             bare = key.removeprefix("source_").removeprefix("target_")
             if bare in stock_settings.harness_keys() and bare not in RunSettings.model_fields:
+                if any(flag == prefix + key or flag.startswith(f"{prefix}{key}.") for flag in flags):
+                    raise refuse_flag(key, "it is a setting of RecBole's own pipeline")
                 unused.append(key)
             elif not prefix and key in catalogue.keys_of_any_model():
                 hint = did_you_mean(key, [path for path in known_paths if "." not in path])
+                if key in flags:
+                    raise UserError(
+                        f"{key} belongs to another model, and {values['model']} would not use it.{hint}"
+                    )
                 logger.warning(
                     "%s belongs to another model, and has no effect on %s.%s", key, values["model"], hint
+                )
+            elif not prefix and key in ("resume", "overwrite", "output", "config_files"):
+                raise UserError(
+                    f"{key} is no setting here. It is a flag of some commands, such as run and fit."
                 )
             else:
                 raise UserError(unknown_key(prefix + key, known_paths))
@@ -145,29 +188,27 @@ def _set_aside_foreign_keys(values: dict[str, Any], known_paths: list[str]) -> N
 
 def _check_fit(config: Config) -> None:
     model_class, settings = config.model_class, config.settings
-    name = model_class.__name__
+    name, able = model_class.__name__, config.capabilities
     lacks_source = not settings.source_domain.is_named
-    if lacks_source and (needs_two_domains(model_class) or settings.merge_domains):
+    if lacks_source and (able.domains == "two" or settings.merge_domains):
         raise UserError(
-            f"{name if needs_two_domains(model_class) else 'merge_domains'} needs a source domain too. Give "
+            f"{name if able.domains == 'two' else 'merge_domains'} needs a source domain too. Give "
             "--source_data=FILE or --source_domain.dataset=NAME, or choose a one-domain model such as HAE."
         )
     sampling = settings.train_neg_sample_args
     has_negatives = sampling is not None and sampling.distribution not in (None, "none")
-    if not has_negatives and needs_negatives(config):
+    if not has_negatives and able.trains_on == "rows":
         raise UserError(
             f"{name} learns from sampled negatives, so train_neg_sample_args cannot be switched off."
         )
-    if sampling and sampling.dynamic and needs_two_domains(model_class):
+    if sampling and sampling.dynamic and able.domains == "two":
         raise UserError(
             f"Dynamic sampling needs scores in both domains, which {name} does not give. Switch it off."
         )
     split = settings.eval_args.split
     needed = Audience.HISTORY if split.strong else Audience.SOURCE if split.cold_start else None
-    if needed and needed not in catalogue.audiences(model_class):
-        able = [each for each, model in catalogue.MODELS.items() if needed in model.serves]
-        raise UserError(
-            f"This protocol tests {needed.value}, whom {name} cannot serve. These can: {', '.join(able)}."
-        )
+    if needed and needed not in able.serves:
+        others = ", ".join(catalogue.able_to_serve(needed))
+        raise UserError(f"This protocol tests {needed.value}, whom {name} cannot serve. These can: {others}.")
     if split.cold_start and lacks_source:
         raise UserError("The cold_start protocol needs a source domain. Give --source_data=FILE.")

@@ -6,10 +6,13 @@ from typing import Any
 from pydantic import Field
 
 from recbole_hyper.experiment.configure import ConfigFiles, layers_of, resolve
-from recbole_hyper.experiment.pipeline import read_corpus, split_corpus
+from recbole_hyper.experiment.flags import refuse_flag
+from recbole_hyper.experiment.prepared import all_rows, prepare
 from recbole_hyper.geometry.curvature import estimate_curvature
+from recbole_hyper.integration.id_ranges import pooled_source
+from recbole_hyper.reading.corpus import read_corpus
 from recbole_hyper.settings.base import Strict
-from recbole_hyper.settings.layering import combine
+from recbole_hyper.settings.layering import DATA_KEYS, combine
 
 
 class _Sampling(Strict):
@@ -32,11 +35,19 @@ def curvature(
     """
     sampling = _Sampling.checked({"trials": trials, "sample_size": sample_size, "rank": rank}).model_dump()
     layers = layers_of(None, config_files, settings)
-    names_a_split = any(combine(layers).get(key) is not None for key in ("eval_args", "test_negatives"))
-    no_split = {} if names_a_split else {"eval_args": {"split": {"RS": [1, 0, 0]}}}
-    config = resolve([{"model": "Pop"}, *layers, no_split])
-    data = split_corpus(config, read_corpus(config)).training
-    result = asdict(estimate_curvature(data.target, seed=config["seed"], **sampling))
-    if data.source is not None:
-        result["source"] = asdict(estimate_curvature(data.source, seed=config["seed"], **sampling))
+    if idle := combine([settings]).keys() - {*DATA_KEYS, "seed"}:
+        resolve([{"model": "Pop"}, dict(settings)])  # a misspelt key gets its own message
+        raise refuse_flag(min(idle), "curvature reads only the data, the split and the seed")
+    names_a_split = any(
+        combine(layers).get(key) is not None
+        for key in ("eval_args", "test_negatives", "valid_data", "test_data")
+    )
+    config = resolve([{"model": "CrossKNN"}, *layers])  # any model that reads all logs
+    corpus = read_corpus(config.settings)
+    data = prepare(corpus, config).training if names_a_split else all_rows(corpus)
+    result = asdict(estimate_curvature(data.target.matrix(), seed=config["seed"], **sampling))
+    if data.sources:
+        result["source"] = asdict(
+            estimate_curvature(pooled_source(data).rows.matrix(), seed=config["seed"], **sampling)
+        )
     return result

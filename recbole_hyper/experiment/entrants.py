@@ -8,11 +8,12 @@ from pydantic import Field, NonNegativeInt
 
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.experiment.configure import names_data, needs_source, resolve, with_demo_data
+from recbole_hyper.experiment.flags import idle_flags, refuse_flag
 from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models import catalogue
 from recbole_hyper.settings.base import Strict
-from recbole_hyper.settings.layering import DATA_KEYS, combine
+from recbole_hyper.settings.layering import DATA_KEYS, combine, flags_among
 from recbole_hyper.settings.run import OneOrMany, RunSettings
 
 DEMO_MODELS = ["PolarAE", "HCTS", "HGCF", "HAE", "HVAE", "CrossEASE"]
@@ -59,6 +60,9 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
     """Check every entrant's settings, before any data is read."""
     shared = combine(layers)
     given = {key: shared.pop(key) for key in CompareOptions.model_fields if key in shared}
+    for one, many in (("seed", "seeds"), ("model", "models")):
+        if one in flags_among(layers) and many in given and not (one == "model" and given.get("variants")):
+            raise refuse_flag(one, f"{many} is given too")
     if "seed" in shared:
         given.setdefault("seeds", [shared.pop("seed")])
     if "model" in shared and not given.get("variants"):
@@ -90,7 +94,7 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
         if clash := spelt_out & {*DATA_KEYS, "seed", "metrics", "topk", "valid_metric"}:
             raise UserError(f"The variant {label!r} sets {min(clash)}, which must be the same for all.")
         entrants.append(Entrant(label, shared, values, tuned_as))
-    _check(entrants, options.seeds[0])
+    _check(entrants, options.seeds[0], flags_among(layers) - {*CompareOptions.model_fields, "model", "seed"})
     return options, entrants
 
 
@@ -116,9 +120,10 @@ def _own_settings(options: CompareOptions, default_model: Any) -> dict[str, dict
     return own
 
 
-def _check(entrants: list[Entrant], seed: int) -> None:
+def _check(entrants: list[Entrant], seed: int, flags: set[str]) -> None:
     searchers = [each.label for each in entrants if each.tuned_as is None]
     used = set(RunSettings.model_fields)
+    idle_for_all: dict[str, str] | None = None
     for entrant in entrants:
         if entrant.tuned_as not in (None, *searchers):
             raise UserError(
@@ -126,15 +131,26 @@ def _check(entrants: list[Entrant], seed: int) -> None:
                 f"but only these are tuned: {', '.join(searchers)}."
             )
         try:
-            known = entrant.config(seed).model_settings.model_dump().keys()
+            config = entrant.config(seed)
         except UserError as error:
             raise UserError(f"{entrant.label}: {error}") from None
-        used |= known
+        used |= (known := config.model_settings.model_dump().keys())
+        reasons = dict(idle_flags(config, flags))
+        idle_for_all = (
+            reasons
+            if idle_for_all is None
+            else {flag: idle_for_all[flag] for flag in reasons if flag in idle_for_all}
+        )
         if idle := combine([entrant.own]).keys() - known - RunSettings.model_fields.keys() - {"search_space"}:
             logger.warning(
                 "These settings of %s have no effect on its model: %s.",
                 entrant.label,
                 ", ".join(sorted(idle)),
             )
-    if idle := entrants[0].shared.keys() - used:
+    idle = entrants[0].shared.keys() - used
+    for flag, reason in (
+        dict.fromkeys(sorted(idle & flags), "no compared model has it") | (idle_for_all or {})
+    ).items():
+        raise refuse_flag(flag, reason)
+    if idle:
         logger.warning("These settings have no effect on any compared model: %s.", ", ".join(sorted(idle)))

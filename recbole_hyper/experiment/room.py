@@ -1,32 +1,34 @@
 """Refuse a training that cannot fit, before anything is built."""
 
-from typing import Any
-
-from recbole_hyper.data.datasets import CrossDomainDataset
+from recbole_hyper.data.interactions import Interactions
+from recbole_hyper.data.logs import Data
 from recbole_hyper.integration.config import Config
-from recbole_hyper.integration.traits import solves_at_once, trains_on_users
 from recbole_hyper.memory import require_memory
+from recbole_hyper.models.baselines import stock
 
 # Weights, gradients, two moments, their moving average, the best so far, and what a step works with.
 _TABLE_COPIES = 8
 _LOGIT_COPIES = 3
 
 
-def require_room_to_train(config: Config, dataset: Any) -> None:
-    if solves_at_once(config.model_class):
+def require_room_to_train(config: Config, data: Data) -> None:
+    """`data` is as the model sees it."""
+    capabilities = config.capabilities
+    stock.require_room(config.model_class, len(data.items))
+    if capabilities.is_solved:
         return  # these know their own needs
-    domains = [dataset]
-    if isinstance(dataset, CrossDomainDataset):
-        domains = [dataset.source_domain_dataset, dataset.target_domain_dataset]
-    users, items = sum(each.user_num for each in domains), sum(each.item_num for each in domains)
-    key = "latent_dimension" if config["latent_dimension"] else "embedding_size"
+    users, items = (
+        sum(int(has(log).sum()) for log in data.logs)
+        for has in (Interactions.has_user, Interactions.has_item)
+    )
+    key = capabilities.size_setting
     size = config[key] if isinstance(config[key], int) else 64
-    if not trains_on_users(config):
-        entries = _TABLE_COPIES * (users + items) * size
-    elif key == "embedding_size":
-        entries = (_TABLE_COPIES * items + users) * size
-    else:
+    if capabilities.scores_all_items:
         entries = items * (2 * _TABLE_COPIES * size + _LOGIT_COPIES * min(config["train_batch_size"], users))
+    else:
+        entries = (
+            _TABLE_COPIES * items + (_TABLE_COPIES if capabilities.trains_on == "rows" else 1) * users
+        ) * size
     require_memory(
         4 * entries,
         f"Training {config.model_class.__name__} on {users:,} users and {items:,} items",

@@ -7,32 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbole_hyper.data.loaders import HeldOutLoader
-from recbole_hyper.data.prepared import PreparedData
-from recbole_hyper.experiment.evaluation import evaluate
+from recbole_hyper.experiment.evaluation import Evaluation
+from recbole_hyper.experiment.prepared import Prepared
 from recbole_hyper.experiment.training import Training
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.metrics import Ranking, per_user_metric
 from recbole_hyper.models.base import Model
-from recbole_hyper.randomness import seeded
+from recbole_hyper.models.trained import Trained
 
 HEAD_SHARE = 0.1
 
 
 def summarise(
-    training: Training,
-    model: Any,
-    data: PreparedData,
-    valid: HeldOutLoader,
-    test: HeldOutLoader,
-    load_seconds: float,
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The contents of result.json, and each user's test metrics. `model` is the one to test."""
-    config, record = training.config, training.record
+    training: Training, tested: Trained, prepared: Prepared, data: Prepared, load_seconds: float
+) -> tuple[dict[str, Any], pd.DataFrame, Ranking | None]:
+    """The contents of result.json, each user's test metrics, and their lists.
+
+    `data` is that of the `tested` model.
+    """
+    config, record, model = training.config, training.record, tested.model
     started = time.perf_counter()
-    with seeded(config.settings.seed):
-        valid_metrics, _ = evaluate(config, training.model, valid, config["metrics"]) if valid else ({}, None)
-        test_metrics, ranking = evaluate(config, model, test, config["metrics"]) if test else ({}, None)
+    valid_metrics = training.validation.measure(config["metrics"])[0] if training.validation else {}
+    test_metrics, ranking = (
+        Evaluation(tested, data.test).measure(config["metrics"]) if len(data.test.users) else ({}, None)
+    )
     evaluate_seconds = record.evaluate_seconds + time.perf_counter() - started
     per_user = _per_user(config, ranking) if ranking else pd.DataFrame()
     result = {
@@ -41,11 +39,14 @@ def summarise(
         "best_epoch": record.best_epoch,
         "epochs": len(record.history),
         "steps": record.steps,
-        "data": data.summary(),
+        "data": prepared.summary(),
         "chosen_by": config.settings.chosen_by,
         "valid": valid_metrics,
         "test": test_metrics,
-        "groups": _item_groups(config, data, ranking) | _user_groups(data, per_user) if ranking else {},
+        "groups": _item_groups(config, prepared, data, ranking)
+        | _user_groups(config, data, ranking, per_user)
+        if ranking
+        else {},
         "coverage": _coverage(config, data, ranking) if ranking else {},
         "seconds": {"load": load_seconds, "train": record.train_seconds, "evaluate": evaluate_seconds},
         "curvature": model.curvatures() if isinstance(model, Model) else {},
@@ -54,9 +55,9 @@ def summarise(
     labels = {
         "model": result["model"],
         "seed": result["seed"],
-        "user": data.training.users.names[data.test.users],
+        "user": data.test.inputs.users.names[ranking.users if ranking else []],
     }
-    return result, pd.DataFrame(labels).join(per_user).sort_values("user")
+    return result, pd.DataFrame(labels).join(per_user).sort_values("user"), ranking
 
 
 def _per_user(config: Config, ranking: Ranking) -> pd.DataFrame:
@@ -64,9 +65,13 @@ def _per_user(config: Config, ranking: Ranking) -> pd.DataFrame:
     return pd.DataFrame({key: values for each in metrics for key, values in each.items()})
 
 
-def _item_groups(config: Config, data: PreparedData, ranking: Ranking) -> dict[str, dict[str, float]]:
+def _item_groups(
+    config: Config, prepared: Prepared, data: Prepared, ranking: Ranking
+) -> dict[str, dict[str, float]]:
     """One ranking, with each hit credited to its item's group, so that head and tail add up to the whole."""
-    counts = data.training.target.getnnz(axis=0)
+    counts = prepared.training.target.matrix().getnnz(axis=0)[
+        prepared.training.items.numbers(data.training.items.names)
+    ]
     head = np.argsort(-counts, kind="stable")[: max(1, round(HEAD_SHARE * (len(counts) - 1)))]
     in_head = np.isin(ranking.items, head)
     # Hit and MRR count only a user's first hit.
@@ -80,13 +85,21 @@ def _item_groups(config: Config, data: PreparedData, ranking: Ranking) -> dict[s
     return groups
 
 
-def _user_groups(data: PreparedData, per_user: pd.DataFrame) -> dict[str, dict[str, float]]:
-    users = data.test.users
+def _user_groups(
+    config: Config, data: Prepared, ranking: Ranking, per_user: pd.DataFrame
+) -> dict[str, dict[str, float]]:
+    users, inputs = ranking.users, data.test.inputs
+    is_known = (inputs.target.has_user() | inputs.has_source_rows())[users]
     lengths = data.valid.known.getnnz(axis=1)[users]
-    is_short, is_shared = lengths <= np.median(lengths), users < data.training.users.n_shared
-    members = {"short_history": is_short, "long_history": ~is_short}
-    if data.training.source is not None:
-        members |= {"shared": is_shared, "target_only": ~is_shared}
+    is_short, is_shared = (
+        lengths <= np.median(lengths[is_known] if is_known.any() else 0),
+        users < data.training.user_ranges.shared,
+    )
+    members = {"short_history": is_short & is_known, "long_history": ~is_short}
+    if data.training.sources:
+        members |= {"shared": is_shared, "target_only": ~is_shared & is_known}
+    if config.settings.eval_args.split.cutoff is not None:
+        members |= {"known_users": is_known, "new_users": ~is_known}
     return {
         name: per_user[mask].mean().to_dict()
         for name, mask in members.items()
@@ -94,9 +107,9 @@ def _user_groups(data: PreparedData, per_user: pd.DataFrame) -> dict[str, dict[s
     }
 
 
-def _coverage(config: Config, data: PreparedData, ranking: Ranking) -> dict[str, float]:
+def _coverage(config: Config, data: Prepared, ranking: Ranking) -> dict[str, float]:
     """The share of the catalogue that is in anyone's list."""
-    n_items = data.training.items.n_target - 1
+    n_items = len(data.training.items) - 1
     return {
         f"coverage@{k}": np.count_nonzero(np.unique(ranking.items[:, :k])) / n_items for k in config["topk"]
     }

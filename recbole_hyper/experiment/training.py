@@ -3,24 +3,28 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
 
 from recbole_hyper import processes
-from recbole_hyper.data.loaders import CrossDomainLoader, HeldOutLoader, ShuffledLoader, TrainLoader
+from recbole_hyper.data.held_out import HeldOut
 from recbole_hyper.experiment.checkpoint import Checkpoint
-from recbole_hyper.experiment.evaluation import evaluate
+from recbole_hyper.experiment.evaluation import Evaluation
 from recbole_hyper.experiment.progress import EpochDisplay
 from recbole_hyper.experiment.room import require_room_to_train
-from recbole_hyper.integration.any_model import copy_weights, restore_weights
+from recbole_hyper.integration.any_model import copy_weights, restore_weights, set_phase, solves_when_built
 from recbole_hyper.integration.config import Config
-from recbole_hyper.integration.cross_domain import needs_two_domains
-from recbole_hyper.integration.trainer import silent_trainer
-from recbole_hyper.integration.traits import solves_at_once
+from recbole_hyper.integration.datasets import dataset_for
+from recbole_hyper.integration.id_ranges import Arranged
+from recbole_hyper.integration.loaders import CrossDomainLoader, ShuffledLoader, TrainLoader, train_loader
+from recbole_hyper.integration.trainer import RiemannianTrainer, folderless_trainer
 from recbole_hyper.log import logger
 from recbole_hyper.models.base import Model
+from recbole_hyper.models.baselines.solved import Solved
 from recbole_hyper.models.catalogue import build_model, end_training
+from recbole_hyper.models.trained import Trained
 from recbole_hyper.randomness import deterministic, seeded
 
 Phases = list[tuple[str, int]]
@@ -51,9 +55,9 @@ class Record:
 
 def planned_phases(config: Config) -> Phases:
     phases = config.settings.phases
-    if solves_at_once(config.model_class):
+    if config.capabilities.is_solved:
         return [("TARGET", 1)]
-    if needs_two_domains(config.model_class):
+    if config.capabilities.domains == "two":
         return phases
     return [("TARGET", max(count for _, count in phases))]
 
@@ -64,25 +68,45 @@ class Training:
     def __init__(
         self,
         config: Config,
-        train: TrainLoader,
-        valid: HeldOutLoader | None = None,
+        learned: Arranged,
+        valid: HeldOut | None = None,
         after_validation: Callable[[int, float], None] | None = None,
     ) -> None:
-        self.config, self.train, self.valid = config, train, valid
-        self.after_validation = after_validation
-        require_room_to_train(config, train.dataset)
+        self.config, self.after_validation, settings = config, after_validation, config.settings
+        self._dataset = dataset_for(config, learned)
+        require_room_to_train(config, self._dataset.data)
         started = time.perf_counter()
-        self.model = build_model(config, train.dataset)
-        # RecBole's EASE and its kin do all their learning in the constructor.
-        is_solved = solves_at_once(self.model)
-        self.record = Record(train_seconds=time.perf_counter() - started if is_solved else 0.0)
-        self._trainer = silent_trainer(config, self.model)
+        self.model = build_model(config, self._dataset)
+        self._needs_no_epoch = isinstance(self.model, Solved) or solves_when_built(config.model_class)
+        if isinstance(self.model, Solved):
+            with deterministic(settings.reproducibility), seeded(settings.seed, 0):
+                self.model.found = self.model.solve()
+        self.record = Record(
+            train_seconds=time.perf_counter() - started if config.capabilities.is_solved else 0.0
+        )
+        self.trained = Trained(config, self.model, learned)
+        self.validation = None
+        if valid is not None and len(valid.users):
+            self.validation = Evaluation(
+                self.trained, valid.of_at_most(settings.max_valid_users, settings.seed)
+            )
         self._best_weights: dict[str, Tensor] | None = None
-        if isinstance(train, ShuffledLoader):
-            train.get_model(self.model)
+
+    @cached_property
+    def loader(self) -> TrainLoader:
+        loader = train_loader(self.config, self._dataset)
+        if isinstance(loader, ShuffledLoader):
+            loader.get_model(self.model)
+        return loader
+
+    @cached_property
+    def trainer(self) -> RiemannianTrainer:
+        return folderless_trainer(self.config, self.model)
 
     def fit(self, phases: Phases, checkpoint: Checkpoint | None = None) -> Record:
         """Train from the checkpoint's state, if it has one, and end on the last phase's best weights."""
+        if self._needs_no_epoch:
+            return self._record_solution()
         if checkpoint and (state := processes.by_leader(checkpoint.read, "state")):
             self._resume(state)
             logger.info("Resuming after epoch %d.", len(self.record.history))
@@ -98,13 +122,21 @@ class Training:
         end_training(self.model)
         return self.record
 
+    def _record_solution(self) -> Record:
+        """Results count it as one epoch."""
+        self.record.phases = [phase := PhaseRecord(epochs=1, best_epoch=1)]
+        self.record.history = [entry := {"epoch": 1, "loss": 0.0, "seconds": self.record.train_seconds}]
+        if self.validation and self.config.settings.eval_step:
+            entry["valid"] = self._validate(phase)
+        return self.record
+
     def _run_phase(self, name: str, limit: int, checkpoint: Checkpoint | None, display: EpochDisplay) -> None:
         settings, phase = self.config.settings, self.record.phases[-1]
-        if isinstance(self.train, CrossDomainLoader):
-            self.train.set_mode(name)
-            self.model.set_phase(name)
+        if isinstance(self.loader, CrossDomainLoader):
+            self.loader.set_mode(name)
+            set_phase(self.model, name)
         # Training the source alone cannot move the target's validation score.
-        interval = min(settings.eval_step, limit) if self.valid and name != "SOURCE" else 0
+        interval = min(settings.eval_step, limit) if self.validation and name != "SOURCE" else 0
         if interval and phase.best_epoch % interval:
             # A run too short for `eval_step` validated its last epoch, which the longer one would not have.
             phase.best_score, self._best_weights = None, None
@@ -113,7 +145,7 @@ class Training:
             return phase.epochs < limit and phase.validations_since_best < settings.stopping_step
 
         while goes_on():
-            display.start_epoch(phase.epochs, limit, len(self.train))
+            display.start_epoch(phase.epochs, limit, len(self.loader))
             entry = self._train_epoch(display)
             phase.epochs += 1
             if interval and phase.epochs % interval == 0:
@@ -134,11 +166,11 @@ class Training:
             record.steps += 1
             display.step()
 
-        self._trainer.after_step = count_step
+        self.trainer.after_step = count_step
         epoch, started = len(record.history), time.perf_counter()
         # A seed for each epoch makes a resumed run equal the unbroken one, with no random state to save.
         with seeded(self.config.settings.seed, epoch + (processes.rank() << 32)):
-            loss = self._trainer.run_epoch(self.train, epoch)
+            loss = self.trainer.run_epoch(self.loader, epoch)
         record.train_seconds += time.perf_counter() - started
         entry: dict[str, Any] = {"epoch": epoch + 1, "loss": loss, "seconds": record.train_seconds}
         if isinstance(self.model, Model) and (curvatures := self.model.curvatures()):
@@ -147,10 +179,9 @@ class Training:
         return entry
 
     def _validate(self, phase: PhaseRecord) -> float:
-        assert self.valid is not None
+        assert self.validation is not None
         metric, started = self.config.settings.chosen_by, time.perf_counter()
-        with seeded(self.config.settings.seed):
-            score = evaluate(self.config, self.model, self.valid, [metric.partition("@")[0]])[0][metric]
+        score = self.validation.measure([metric.partition("@")[0]])[0][metric]
         self.record.evaluate_seconds += time.perf_counter() - started
         sign = 1 if self.config["valid_metric_bigger"] else -1
         if phase.best_score is None or sign * score > sign * phase.best_score:
@@ -168,7 +199,7 @@ class Training:
             "record": asdict(self.record),
             "weights": copy_weights(self.model),
             "best_weights": self._best_weights,
-            "optimizers": {name: each.state_dict() for name, each in self._trainer.optimizers.items()},
+            "optimizers": {name: each.state_dict() for name, each in self.trainer.optimizers.items()},
             # RecBole's autoencoders count their annealing steps in a plain attribute.
             "counters": {name: value for name, value in vars(self.model).items() if type(value) is int},
         }
@@ -176,8 +207,10 @@ class Training:
     def _resume(self, state: dict[str, Any]) -> None:
         phases = [PhaseRecord(**each) for each in state["record"]["phases"]]
         self.record = Record(**state["record"] | {"phases": phases})
+        for weights in (state["weights"], state["best_weights"] or {}):
+            weights.pop("links.slot_of", None)  # of format 1
         restore_weights(self.model, state["weights"])
         self._best_weights = state["best_weights"]
-        for name, optimizer in self._trainer.optimizers.items():
+        for name, optimizer in self.trainer.optimizers.items():
             optimizer.load_state_dict(state["optimizers"][name])
         vars(self.model).update(state["counters"])

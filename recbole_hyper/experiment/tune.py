@@ -1,31 +1,37 @@
 """The `tune` command: a Bayesian search on validation data."""
 
+import functools
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import optuna
 from pydantic import PositiveInt
 
-from recbole_hyper.data.corpus import load_corpus
-from recbole_hyper.data.prepared import PreparedData
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.experiment.configure import ConfigFiles, as_values, layers_of, learning_values, resolve
+from recbole_hyper.experiment.fingerprints import fingerprint
+from recbole_hyper.experiment.flags import require_order_if_asked
 from recbole_hyper.experiment.folder import new_folder, write_yaml
-from recbole_hyper.experiment.pipeline import loaders_for, split_corpus
-from recbole_hyper.experiment.study import Study
+from recbole_hyper.experiment.prepared import Prepared, prepare
+from recbole_hyper.experiment.study import Study, optuna_silenced, stored_formats
 from recbole_hyper.experiment.training import Training, planned_phases
-from recbole_hyper.files import write_csv
+from recbole_hyper.files import claimed, write_csv
 from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models import catalogue
+from recbole_hyper.reading.corpus import read_corpus
+from recbole_hyper.settings import version_1
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.domain import DomainSettings
 from recbole_hyper.settings.layering import DATA_KEYS, combine
 from recbole_hyper.settings.search import Range, overridden
 
 BEST_FILE, TRIALS_FILE, STUDY_FILE = "best.yaml", "trials.csv", "study.journal"
+
+_COMMAND_KEYS = ("trials", "search_space")
 
 
 class _Options(Strict):
@@ -36,7 +42,7 @@ class Search:
     """A model's settings and the space to search. A setting that the user fixed is not searched."""
 
     def __init__(self, layers: Sequence[Mapping[str, Any]]) -> None:
-        self.layers, self.config = list(layers), resolve(layers)
+        self.layers, self.config = list(layers), resolve(layers, _COMMAND_KEYS)
         given = combine(layers)
         shipped = catalogue.search_space(self.config.model_class)
         if fixed := [key for key in shipped if key in given and key not in (given.get("search_space") or {})]:
@@ -45,7 +51,7 @@ class Search:
         self.space = overridden(open_to_search, given.get("search_space"))
         for key, choices in self.space.items():
             name = key.partition(".")[0]
-            if name in (*DATA_KEYS, *DomainSettings.model_fields, "protocol", "model", "seed"):
+            if name in (*DATA_KEYS, *DomainSettings.model_fields, "protocol", "cutoff", "model", "seed"):
                 raise UserError(f"{key} changes the data or the split, so trials with it would not compare.")
             if name not in (known := as_values(self.config)) and not catalogue.is_foreign(
                 self.config.model_class
@@ -60,11 +66,11 @@ class Search:
 
     def with_values(self, values: Mapping[str, Any]) -> Config:
         with quietly():
-            return resolve([*self.layers, values])
+            return resolve([*self.layers, values], _COMMAND_KEYS)
 
     def run(
         self,
-        data: PreparedData,
+        data: Prepared,
         trials: int,
         folder: Path,
         storage: str | None = None,
@@ -73,40 +79,43 @@ class Search:
         """Add trials until the study has this many, and write its files."""
         if not len(data.valid.users):
             raise UserError("Tuning chooses on validation, and this split has no validation rows.")
-        folder.mkdir(parents=True, exist_ok=True)
-        study = Study(
-            storage or str(folder / STUDY_FILE),
-            name or self.config["model"],
-            self.identity(data),
-            budget=trials,
-            maximise=self.config["valid_metric_bigger"],
-            seed=self.config["seed"],
-        )
-        while asked := study.ask(self.space, self._defaults()):
-            trial, values = asked
-            try:
-                outcome: float | Exception = self._score(trial, values, data)
-            except Exception as error:  # whatever a model raises ends only its own trial
-                outcome = error
-            except BaseException:
-                study.abandon(trial)
-                raise
-            study.tell(trial, outcome)
-            said = "pruned" if isinstance(outcome, optuna.TrialPruned) else outcome
-            said = f"{self.config.settings.chosen_by} {said:.4f}" if isinstance(said, float) else said
-            logger.info(
-                "%s trial %d of %d, %s: %s", self.config["model"], len(study.trials), trials, values, said
+        config, model = self.config, self.config["model"]
+        # Processes that share a storage may share their output too.
+        with claimed(folder) if storage is None else nullcontext(), optuna_silenced():
+            study = Study(
+                storage or str(folder / STUDY_FILE),
+                name or model,
+                self.identity(data),
+                budget=trials,
+                maximise=config["valid_metric_bigger"],
+                is_private=storage is None,
+                format_version=config.settings.format_version,
             )
-        write_csv(folder / TRIALS_FILE, study.table())
-        write_yaml(folder / BEST_FILE, as_values(self.with_values(study.best.user_attrs["settings"])))
+            score = functools.partial(self._score, data=data)
+            while trial := study.add_trial(score, self.space, self._defaults(), config["seed"]):
+                said = (
+                    f"{config.settings.chosen_by} {trial.value:.4f}"
+                    if trial.state.name == "COMPLETE"
+                    else "pruned"
+                )
+                settings, said = trial.user_attrs["settings"], trial.user_attrs.get("error", said)
+                logger.info("%s trial %d of %d, %s: %s", model, len(study.trials), trials, settings, said)
+            if len(study.trials) < trials:
+                logger.info("%s has tried all %d points of its search space.", model, len(study.trials))
+            folder.mkdir(parents=True, exist_ok=True)
+            write_csv(folder / TRIALS_FILE, study.table())
+            write_yaml(folder / BEST_FILE, as_values(self.with_values(study.best.user_attrs["settings"])))
         return study
 
-    def identity(self, data: PreparedData) -> dict[str, Any]:
+    def identity(self, data: Prepared) -> dict[str, Any]:
         """All that a trial's score depends on, apart from its own settings."""
         space = {
             key: each.model_dump() if isinstance(each, Range) else each for key, each in self.space.items()
         }
-        identity = {"data set or split": data.fingerprint(with_test=False), "search_space": space}
+        identity = {
+            "data set or split": fingerprint(data, self.config.settings, with_test=False),
+            "search_space": space,
+        }
         return json.loads(json.dumps(identity | learning_values(self.config)))
 
     def _defaults(self) -> dict[str, Any]:
@@ -125,7 +134,7 @@ class Search:
             defaults[key] = value if isinstance(choices, Range) or value in choices else choices[0]
         return defaults
 
-    def _score(self, trial: optuna.Trial, values: dict[str, Any], data: PreparedData) -> float:
+    def _score(self, trial: optuna.Trial, values: dict[str, Any], data: Prepared) -> float:
         config = self.with_values(values | {"show_progress": False})
         phases = planned_phases(config)
 
@@ -134,9 +143,10 @@ class Search:
             if epoch < sum(count for _, count in phases) and trial.should_prune():
                 raise optuna.TrialPruned
 
-        train, valid, _ = loaders_for(config, data)
         with quietly():
-            score = Training(config, train, valid, prune_if_behind).fit(phases).phases[-1].best_score
+            score = (
+                Training(config, data.training, data.valid, prune_if_behind).fit(phases).phases[-1].best_score
+            )
         if score is None:
             raise UserError("The last phase of train_epochs is SOURCE, which is never validated.")
         return score
@@ -157,19 +167,19 @@ def tune(
     """
     layers = layers_of(model, config_files, settings)
     options = _Options.checked({key: value for key, value in combine(layers).items() if key == "trials"})
-    search = Search(layers)
+    folder = None if output is None else Path(output).expanduser()
+    search = Search([_stored_format(layers, folder, storage, study_name), *layers])
     config = search.config
     if not search.space:
         raise UserError(f"{config['model']} has nothing to tune. Give a search_space block.")
-    if output is not None:
-        folder = Path(output).expanduser()
-        if storage is None and (folder / BEST_FILE).exists() and not (folder / STUDY_FILE).exists():
-            raise UserError(
-                f"{folder} already holds {BEST_FILE}, but no study to continue. Choose another output."
-            )
-    data = split_corpus(config, load_corpus(config.settings, with_test=False))
-    if output is None:
-        folder = new_folder(config.settings.checkpoint_dir, f"tune-{config['model']}")
+    if folder and storage is None and (folder / BEST_FILE).exists() and not (folder / STUDY_FILE).exists():
+        raise UserError(
+            f"{folder} already holds {BEST_FILE}, but no study to continue. Choose another output."
+        )
+    corpus = read_corpus(config.settings, to_test=False)
+    require_order_if_asked(config, corpus)
+    data = prepare(corpus, config, to_test=False)
+    folder = folder or new_folder(config.settings.checkpoint_dir, f"tune-{config['model']}")
     study = search.run(data, options.trials, folder, storage, study_name)
     return {
         "model": config.settings.model,
@@ -179,3 +189,14 @@ def tune(
         "trials": len(study.trials),
         "output": str(folder),
     }
+
+
+def _stored_format(
+    layers: Sequence[Mapping[str, Any]], folder: Path | None, storage: str | None, name: str | None
+) -> dict[str, int]:
+    """The setting by which a study of format 1 goes on under the rules that it began with."""
+    if storage is None and not (folder and (folder / STUDY_FILE).exists()):
+        return {}
+    model = catalogue.find_model(combine([version_1.DEFAULTS, *layers])["model"])
+    is_version_1 = stored_formats(storage or f"{folder}/{STUDY_FILE}").get(name or model.__name__) == 1
+    return {"format_version": 1} if is_version_1 else {}

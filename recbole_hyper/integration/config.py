@@ -1,12 +1,14 @@
 """A RecBole `Config` made from checked settings."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, Protocol
 
 import torch
 from recbole.config import Config as StockConfig
 
 from recbole_hyper import processes
 from recbole_hyper.errors import UserError
+from recbole_hyper.integration.capabilities import capabilities_of
 from recbole_hyper.layers.ranking import SCORES_PER_BATCH
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.run import RunSettings
@@ -19,19 +21,29 @@ _SHARED_WITH_RECBOLE = {
 }  # fmt: skip
 
 
+class AnyConfig(Protocol):
+    """RecBole's, RecBole-CDR's or ours. A key that it lacks gives None."""
+
+    def __getitem__(self, key: str) -> Any: ...
+
+
 class Config(StockConfig):
     """Unlike the stock class, it reads no `sys.argv`, evaluates no text and sets no environment variable."""
 
-    def __init__(self, model_class: type, settings: RunSettings, model_settings: Strict) -> None:
-        self.settings, self.model_settings = settings, model_settings
-        metric, _, cutoff = settings.chosen_by.partition("@")
+    def __init__(
+        self, model_class: type, settings: RunSettings, model_settings: Strict, flags: Collection[str] = ()
+    ) -> None:
+        """`flags` names the settings that were given as flags or keywords."""
+        self.settings, self.model_settings, self.flags = settings, model_settings, flags
+        self.capabilities = capabilities_of(model_class)
+        metric, _, length = settings.chosen_by.partition("@")
         names, counts = zip(*settings.phases, strict=True)
         values = {
             **settings.model_dump(mode="json", include=_SHARED_WITH_RECBOLE),
             **model_settings.model_dump(mode="json"),
             "eval_args": settings.eval_args.model_dump(mode="json", exclude_none=True),
             "metrics": list(dict.fromkeys([*map(str.lower, settings.metrics), metric])),
-            "topk": sorted({*settings.topk, int(cutoff)}),
+            "topk": sorted({*settings.topk, int(length)}),
             "valid_metric": settings.chosen_by,
             "metric_decimal_place": 15,  # results are rounded only when they are shown
             "eval_batch_size": SCORES_PER_BATCH,
@@ -45,6 +57,10 @@ class Config(StockConfig):
         if (values["train_neg_sample_args"] or {}).get("distribution") == "none":
             values["train_neg_sample_args"] = None
         super().__init__(model_class, "data", config_dict=values)
+
+    @property
+    def uses_sources(self) -> bool:
+        return self.capabilities.domains != "one" or self.settings.merge_domains
 
     def _load_cmd_line(self) -> dict[str, Any]:
         return {}

@@ -44,7 +44,3 @@ if CDR_INSTALLED:
     from recbole_cdr.model.crossdomain_recommender import CrossDomainRecommender
 else:
     CrossDomainRecommender = StandInRecommender
-
-
-def needs_two_domains(model_class: type) -> bool:
-    return issubclass(model_class, CrossDomainRecommender)

@@ -1,7 +1,6 @@
 """Repairs to RecBole for current NumPy, SciPy, pandas and torch. Each names the symptom that it cures."""
 
 import functools
-import importlib
 import sys
 import types
 from typing import Any
@@ -15,6 +14,8 @@ from recbole.data.dataset import Dataset
 from recbole.trainer import trainer
 from recbole.utils import FeatureType
 from scipy import sparse
+
+from recbole_hyper.integration.deferred import LazyModule, deferred, import_without
 
 
 def apply() -> None:
@@ -33,7 +34,7 @@ def import_quick_start() -> types.ModuleType:
 
     Only RecBole's tuning objective uses ray, so the import is put off until then.
     """
-    quick_start = _import_without("recbole.quick_start.quick_start", "ray", tune=_LazyModule("ray.tune"))
+    quick_start = import_without("recbole.quick_start.quick_start", "ray", tune=LazyModule("ray.tune"))
     _allow_own_checkpoints(quick_start)
     return quick_start
 
@@ -44,33 +45,8 @@ def _import_general_recommenders() -> None:
     Only LDiffRec uses that package, which RecBole does not install, so the import is put off until then.
     """
 
-    def kmeans(*arguments: Any, **options: Any) -> Any:
-        return importlib.import_module("kmeans_pytorch").kmeans(*arguments, **options)
-
-    _import_without("recbole.model.general_recommender", "kmeans_pytorch", kmeans=kmeans)
-
-
-def _import_without(name: str, dependency: str, **attributes: Any) -> types.ModuleType:
-    """Import a module while a stand-in with these attributes takes the place of one of its imports."""
-    stand_in = types.ModuleType(dependency)
-    vars(stand_in).update(attributes)
-    sys.modules.setdefault(dependency, stand_in)
-    try:
-        return importlib.import_module(name)
-    finally:
-        if sys.modules[dependency] is stand_in:
-            del sys.modules[dependency]
-
-
-class _LazyModule:
-    """Another module, imported on first use, with some attributes replaced."""
-
-    def __init__(self, name: str, **replaced: Any) -> None:
-        vars(self).update(replaced)
-        self._name = name
-
-    def __getattr__(self, attribute: str) -> Any:
-        return getattr(importlib.import_module(self._name), attribute)
+    name = "kmeans_pytorch"
+    import_without("recbole.model.general_recommender", name, kmeans=deferred(name, "kmeans"))
 
 
 def _restore_numpy_aliases() -> None:
@@ -96,7 +72,7 @@ def _allow_own_checkpoints(module: types.ModuleType) -> None:
 
     Only that module's `torch.load` changes. Everywhere else it stays restricted to weights.
     """
-    vars(module)["torch"] = _LazyModule("torch", load=functools.partial(torch.load, weights_only=False))
+    vars(module)["torch"] = LazyModule("torch", load=functools.partial(torch.load, weights_only=False))
 
 
 def _fill_missing_values() -> None:
@@ -121,7 +97,7 @@ def _fill_missing_values() -> None:
                     empty = np.array([], dtype=np.int64 if kind == FeatureType.TOKEN_SEQ else np.float64)
                     frame[field] = [empty if isinstance(cell, float) else cell for cell in frame[field]]
 
-    vars(sys.modules[Dataset.__module__])["pd"] = _LazyModule("pandas", read_csv=read_csv)
+    vars(sys.modules[Dataset.__module__])["pd"] = LazyModule("pandas", read_csv=read_csv)
     Dataset._fill_nan = fill_nan
 
 
@@ -141,9 +117,10 @@ def _remap_token_sequences() -> None:
         stock_remap(dataset, flat)
         for (frame, field, kind), (remapped, _, _) in zip(remap_list, flat, strict=True):
             if kind == FeatureType.TOKEN_SEQ:
-                frame[field] = np.split(
+                lists: Any = np.split(
                     remapped[field].to_numpy(copy=True), np.cumsum(frame[field].map(len))[:-1]
                 )
+                frame[field] = lists
 
     stock_remap = Dataset._remap
     Dataset._remap = remap

@@ -13,16 +13,17 @@ from recbole.evaluator.collector import DataStruct
 
 @dataclass(frozen=True)
 class Ranking:
-    """For each evaluated user: the top items, which of them are held-out rows, and how many those are."""
+    """For each user: the top items, their scores, which are held-out rows, and how many those are."""
 
     users: np.ndarray
     items: np.ndarray
+    scores: np.ndarray
     hits: np.ndarray
     n_relevant: np.ndarray
 
 
 def per_user_metric(config: Any, name: str, ranking: Ranking) -> dict[str, np.ndarray]:
-    """One metric at each cut-off, for each user. Empty for a metric of the whole list of lists."""
+    """One metric at each list length, for each user. Empty for a metric of the whole list of lists."""
     metric = metrics_dict[name](config)
     if not isinstance(metric, TopkMetric):
         return {}
@@ -32,7 +33,7 @@ def per_user_metric(config: Any, name: str, ranking: Ranking) -> dict[str, np.nd
 
 
 def mean_metric(config: Any, name: str, ranking: Ranking, item_counts: np.ndarray) -> dict[str, float]:
-    """One metric at each cut-off. `item_counts` holds each item's number of training rows."""
+    """One metric at each list length. `item_counts` holds each item's number of training rows."""
     if per_user := per_user_metric(config, name, ranking):
         return {key: float(values.mean()) for key, values in per_user.items()}
     collected = DataStruct()

@@ -12,23 +12,23 @@ import recbole.trainer
 from recbole.config import Config
 
 from recbole_hyper.integration import fixes
-from recbole_hyper.integration.cross_domain import CDR_INSTALLED, needs_two_domains
+from recbole_hyper.integration.capabilities import capabilities_of
+from recbole_hyper.integration.cross_domain import CDR_INSTALLED
 from recbole_hyper.integration.trainer import RiemannianTrainer
-from recbole_hyper.integration.traits import solves_at_once
 from recbole_hyper.layers.ranking import SCORES_PER_BATCH
 from recbole_hyper.settings.run import defaults_beside, epoch_steps
 
 
 def register_models(models: Iterable[type]) -> None:
     for model in models:
-        name = model.__name__
+        name, capabilities = model.__name__, capabilities_of(model)
         # Both libraries import `<package>.<lower-case name>`, and Python consults sys.modules first.
-        two = needs_two_domains(model)
+        two = capabilities.domains == "two"
         package = "recbole_cdr.model.cross_domain_recommender" if two else "recbole.model.general_recommender"
         if _is_taken(f"{package}.{name.lower()}"):
             continue
         sys.modules[f"{package}.{name.lower()}"] = sys.modules[model.__module__]
-        if not two and not solves_at_once(model):
+        if not two and not capabilities.is_solved:
             setattr(recbole.trainer, f"{name}Trainer", RiemannianTrainer)
     _install_hooks()
 
@@ -69,7 +69,10 @@ def _add_batches() -> None:
     stock = recbole.data.utils.get_dataloader
 
     def get_dataloader(config: Config, phase: str) -> Any:
-        on_users = getattr(config.model_class, "trains_on_users", False)
+        on_users = (
+            hasattr(config.model_class, "capabilities")
+            and config.model_class.capabilities.trains_on != "rows"
+        )
         loader = (recbole.data.utils._get_AE_dataloader if on_users else stock)(config, phase)
         if phase != "train" or not config["max_epoch_steps"]:
             return loader

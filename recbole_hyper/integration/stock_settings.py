@@ -8,10 +8,10 @@ from typing import Any
 import recbole
 from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveInt, create_model, model_validator
 
-from recbole_hyper.integration.cross_domain import needs_two_domains
+from recbole_hyper.integration.capabilities import capabilities_of
 from recbole_hyper.settings.base import Strict
-from recbole_hyper.settings.layering import parse_value, parse_yaml
 from recbole_hyper.settings.run import RunSettings
+from recbole_hyper.settings.yaml_files import parse_value, parse_yaml
 
 _PROPERTIES = Path(recbole.__file__).parent / "properties"
 
@@ -77,7 +77,7 @@ def settings_class(model: type, *, allow_extra: bool) -> type[Strict]:
 def _declared(model: type) -> dict[str, Any]:
     """The defaults in the files named after the model and after the classes that it derives from."""
     folder = _PROPERTIES
-    if needs_two_domains(model) and (package := find_spec("recbole_cdr")) and package.origin:
+    if capabilities_of(model).domains == "two" and (package := find_spec("recbole_cdr")) and package.origin:
         folder = Path(package.origin).parent / "properties"
     files = [folder / f"model/{each.__name__}.yaml" for each in reversed(model.__mro__)]
     return {key: value for file in files for key, value in _read(file).items()}

@@ -1,10 +1,10 @@
 """RecBole's trainer, with Riemannian optimisers and a leaner epoch."""
 
 import functools
+import logging
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
-from unittest import mock
 
 import torch
 from recbole.data.interaction import Interaction
@@ -102,13 +102,20 @@ def _total(losses: Any) -> Any:
     return sum(losses) if isinstance(losses, tuple) else losses
 
 
-def silent_trainer(config: Any, model: nn.Module) -> RiemannianTrainer:
-    """A trainer that creates no folders. A model with a trainer of its own in RecBole keeps its epochs."""
+class _FolderlessTrainer(RiemannianTrainer):
+    """Only runs epochs. The stock constructor is skipped, since it makes folders for checkpoints and logs."""
+
+    def __init__(self, config: Any, model: nn.Module) -> None:
+        self.config, self.model, self.logger = config, model, logging.getLogger()
+        for key in ("device", "learner", "learning_rate", "weight_decay", "clip_grad_norm"):
+            setattr(self, key, config[key])
+        self.enable_amp = self.enable_scaler = self.gpu_available = False
+        self.optimizer = self._build_optimizer()
+
+
+def folderless_trainer(config: Any, model: nn.Module) -> RiemannianTrainer:
+    """A model with a trainer of its own in RecBole keeps that one's epochs."""
     special = get_trainer(config["MODEL_TYPE"], config["model"])
-    trainer_class: type = RiemannianTrainer
-    if not issubclass(RiemannianTrainer, special):
-        trainer_class = type(special.__name__, (special, RiemannianTrainer), {})
-    with mock.patch.multiple(
-        "recbole.trainer.trainer", get_tensorboard=mock.DEFAULT, ensure_dir=mock.DEFAULT
-    ):
-        return trainer_class(config, model)
+    if issubclass(RiemannianTrainer, special):
+        return _FolderlessTrainer(config, model)
+    return type(special.__name__, (special, _FolderlessTrainer), {})(config, model)

@@ -7,10 +7,9 @@ from torch import Tensor, nn
 
 from recbole_hyper.layers.propagation import degree_scale
 from recbole_hyper.layers.ranking import users_per_batch
-from recbole_hyper.layers.sparse import SparseMatrix
+from recbole_hyper.layers.scoring import Query
 
 LINKS_PER_ITEM = 10
-SLOTS = 1024
 
 _SHRINKAGE = 5
 _SHARPNESS = 1.5
@@ -20,22 +19,18 @@ _LONGEST_HISTORY = 1000
 
 
 class ItemLinks(nn.Module):
-    """A bonus for the items that a history links to. It finds small cliques, which dense vectors blur.
+    """Scores the items that a history links to. It finds small cliques, which dense vectors blur.
 
-    The first `n_items` columns of `rows` can be linked to. Each of those items reads its bonus from one of
-    `SLOTS` slots, so that the bonus is an inner product too. The most popular share no slot with each other.
+    Each column of `rows` links to some of the first `n_items`. A history's further columns are not read.
     """
 
     neighbours: Tensor
     strengths: Tensor
-    slot_of: Tensor
     is_found: Tensor
 
-    def __init__(self, rows: sparse.csr_matrix, n_items: int, weight: float) -> None:
+    def __init__(self, rows: sparse.csr_matrix, n_items: int) -> None:
         super().__init__()
-        self._rows, self._weight, self.n_slots = rows, weight, min(SLOTS, n_items)
-        by_popularity = np.argsort(-rows.getnnz(axis=0)[:n_items], kind="stable")
-        self.register_buffer("slot_of", torch.from_numpy(by_popularity.argsort() % self.n_slots))
+        self._rows, self._n_items = rows, n_items
         # Buffers, so that a loaded model need not search again.
         self.register_buffer("neighbours", torch.zeros(rows.shape[1], LINKS_PER_ITEM, dtype=torch.int64))
         self.register_buffer("strengths", torch.zeros(rows.shape[1], LINKS_PER_ITEM))
@@ -45,27 +40,21 @@ class ItemLinks(nn.Module):
         self._find()
         return super().train(mode)
 
-    def queries(self, histories: SparseMatrix) -> Tensor:
-        """Each history's bonus in each slot."""
+    def scores(self, query: Query) -> Tensor:
         self._find()
-        rows, linked = histories.rows[:, None], self.neighbours[histories.columns]
-        shares = histories.values * self._weight / histories.row_norms()[histories.rows]
-        votes = self.strengths[histories.columns] * shares[:, None] * ~histories.contains(rows, linked)
-        places = (rows * self.n_slots + self.slot_of[linked]).flatten()
-        slots = votes.new_zeros(len(histories) * self.n_slots).index_add_(0, places, votes.flatten())
-        return slots.view(-1, self.n_slots)
-
-    def keys(self) -> Tensor:
-        return self.strengths.new_zeros(len(self.slot_of), self.n_slots).scatter_(1, self.slot_of[:, None], 1)
-
-    def forward(self, histories: SparseMatrix) -> Tensor:
-        """`queries(histories) @ keys().T`, without the product."""
-        return self.queries(histories).gather(1, self.slot_of.expand(len(histories), -1))
+        histories = query.histories.between(0, len(self.neighbours))
+        shares = histories.values / histories.row_norms()[histories.rows]
+        votes = self.strengths[histories.columns] * shares[:, None]
+        places = histories.rows[:, None] * self._n_items + self.neighbours[histories.columns]
+        scores = votes.new_zeros(len(histories) * self._n_items).index_add_(
+            0, places.flatten(), votes.flatten()
+        )
+        return scores.view(len(histories), -1)
 
     def _find(self) -> None:
         if self.is_found:
             return
-        rows, n_items = self._rows, len(self.slot_of)
+        rows, n_items = self._rows, self._n_items
         shrunk = rows @ sparse.diags((rows.getnnz(axis=0) + _SHRINKAGE) ** -0.5)
         target = shrunk[:, :n_items]
         users = degree_scale(target, 1, _USER_EXPONENT) * (target.getnnz(axis=1) <= _LONGEST_HISTORY)

@@ -10,21 +10,20 @@ from torch import Tensor
 from recbole_hyper.layers.propagation import degree_scale
 from recbole_hyper.layers.sparse import SparseMatrix
 
-USER_EXPONENT = 0.38
-# Each hop shrinks what it spreads, so a further one needs more weight to be heard.
-HOP_GROWTH = 3.0
-
 
 class ItemSmoothing:
-    """x ↦ Σₖ HOP_GROWTHᵏ⁻¹ (NᵀN)ᵏ x for k from 1 to `hops`.
+    """x ↦ Σₖ growthᵏ⁻¹ (NᵀN)ᵏ x for k from 1 to `hops`.
 
     N is the weighted users × items matrix, normalised by degrees and scaled to a norm of about 1.
+    Each hop shrinks what it spreads, so a further one needs more weight to be heard.
     """
 
-    def __init__(self, rows: sparse.csr_matrix, hops: int, device: torch.device) -> None:
-        self.hops = hops
-        lengths = np.asarray(rows.sum(axis=1, dtype=np.float64)).ravel()
-        user_scale = np.where(lengths > 0, lengths, 1) ** -USER_EXPONENT
+    def __init__(
+        self, rows: sparse.csr_matrix, hops: int, growth: float, user_exponent: float, device: torch.device
+    ) -> None:
+        self.hops, self.growth = hops, growth
+        lengths = np.asarray(rows.sum(axis=1)).ravel()
+        user_scale = np.where(lengths > 0, lengths, 1) ** -user_exponent
         user_scale /= np.sqrt(np.square(user_scale * lengths).sum() / lengths.sum())
         normalised = sparse.diags(user_scale) @ rows @ sparse.diags(degree_scale(rows, 0, 0.5))
         self.to_users = SparseMatrix.from_scipy(normalised, device)
@@ -33,7 +32,7 @@ class ItemSmoothing:
         """With `dropout`, each hop leaves out that share of the users."""
         total = self._hop(items, dropout)
         for _ in range(self.hops - 1):
-            total = self._hop(items.add(total, alpha=HOP_GROWTH), dropout)
+            total = self._hop(items.add(total, alpha=self.growth), dropout)
         return total
 
     def _hop(self, items: Tensor, dropout: float) -> Tensor:

@@ -28,7 +28,8 @@ class SparseMatrix:
 
     @classmethod
     def from_scipy(cls, matrix: sparse.spmatrix, device: torch.device | str = "cpu") -> "SparseMatrix":
-        matrix = matrix.tocsr().sorted_indices()
+        matrix = matrix.tocsr()
+        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
         return cls(
             torch.tensor(matrix.indptr, dtype=torch.int64, device=device),
             torch.tensor(matrix.indices, dtype=torch.int64, device=device),
@@ -87,6 +88,15 @@ class SparseMatrix:
         entries = shifts + torch.arange(len(shifts), device=rows.device)
         return SparseMatrix(
             offsets, self.columns.index_select(0, entries), self.values.index_select(0, entries), self.width
+        )
+
+    def between(self, start: int, stop: int) -> "SparseMatrix":
+        """These columns, numbered from 0."""
+        if (start, stop) == (0, self.width):
+            return self
+        kept = (self.columns >= start) & (self.columns < stop)
+        return SparseMatrix(
+            _offsets(kept)[self.offsets], self.columns[kept] - start, self.values[kept], stop - start
         )
 
     def __matmul__(self, dense: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """AE: the Euclidean autoencoder of the HAE paper, and the base of its hyperbolic kin."""
 
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -9,12 +9,19 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from scipy import sparse
 from torch import Tensor
 
+from recbole_hyper.data.logs import Data
+from recbole_hyper.integration.capabilities import Audience, Capabilities
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
+from recbole_hyper.integration.loaders import histories_in
 from recbole_hyper.layers import losses
 from recbole_hyper.layers.hyperbolic_linear import Decoding, Linear
+from recbole_hyper.layers.links import ItemLinks
 from recbole_hyper.layers.products import inner_products
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
-from recbole_hyper.models.base import Audience, VectorModel, binary, cached_in_eval
-from recbole_hyper.models.histories import histories_in, ordered_rows, recency_weights
+from recbole_hyper.models.base import VectorModel, cached_in_eval
+from recbole_hyper.models.histories import HistoryColumns
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import Range, log_range
 
@@ -35,8 +42,13 @@ class AE(VectorModel, GeneralRecommender):
     """One hidden layer between a user's items and their reconstruction. It has no table of users."""
 
     Settings: ClassVar[type[AESettings]] = AESettings
-    trains_on_users = True
-    serves = frozenset({Audience.HISTORY})
+    capabilities = Capabilities(
+        trains_on="users",
+        serves=frozenset({Audience.HISTORY}),
+        reads_histories=True,
+        size_setting="latent_dimension",
+        scores_all_items=True,
+    )
     training_defaults = {"learning_rate": 0.002, "train_batch_size": 256}
     search_space = {
         "learning_rate": log_range(5e-4, 1e-2),
@@ -46,17 +58,15 @@ class AE(VectorModel, GeneralRecommender):
         "user_balance": Range(low=0.0, high=1.0),
     }
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
-        rows = binary(dataset.inter_matrix())
+        rows = self.data.target.matrix()
         self.histories = SparseMatrix.from_scipy(rows, self.device)
-        self.encoder, self.decoder = self.build_layers(rows, config["seed"])
-        ordered = ordered_rows(dataset, self.settings.recency, rows.shape)
-        self.reads_order = ordered is not None
-        self.inputs = self.histories if ordered is None else SparseMatrix.from_scipy(ordered, self.device)
-        self.link_items(rows, self.n_items, self.inputs)
+        self.encoder, self.decoder = self.build_layers(rows)
+        self.columns = HistoryColumns(self.data, recency=self.settings.recency, reads_weights=False)
+        self.links = ItemLinks(rows, self.n_items) if self.settings.link_weight else None
 
-    def build_layers(self, rows: sparse.csr_matrix, seed: int) -> tuple[Linear, Linear]:
+    def build_layers(self, rows: sparse.csr_matrix) -> tuple[Linear, Linear]:
         shape = (self.n_items, self.settings.latent_dimension, self.settings.init_std)
         return Linear(*shape, encodes=True), Linear(*shape, encodes=False)
 
@@ -80,19 +90,14 @@ class AE(VectorModel, GeneralRecommender):
         weights = counts.clamp_min(1) ** -self.settings.user_balance
         return weights @ (errors + penalty) / (weights @ counts).clamp_min(1)
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        return self._queries(self.inputs[users])
+    def histories_of(self, data: Data) -> sparse.csr_matrix:
+        return self.columns.strengths(data, favour_latest=True)
+
+    def user_vectors(self, query: Query) -> Tensor:
+        return self._decoding().queries(self.encode(self._scaled(query.histories))[0])
 
     def item_vectors(self) -> Tensor:
         return self._decoding().keys
-
-    def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        return self._queries(self.inputs_of(target, source))
-
-    def inputs_of(self, target: SparseMatrix, source: SparseMatrix | None) -> SparseMatrix:
-        if not self.reads_order:
-            return target
-        return SparseMatrix.from_scipy(recency_weights(target.to_scipy(), self.settings.recency), self.device)
 
     def item_tangents(self) -> Tensor:
         return self.decoder.weight
@@ -100,9 +105,6 @@ class AE(VectorModel, GeneralRecommender):
     @cached_in_eval
     def _decoding(self) -> Decoding:
         return self.decoder.decoding()
-
-    def _queries(self, histories: SparseMatrix) -> Tensor:
-        return self._decoding().queries(self.encode(self._scaled(histories))[0])
 
     def _scaled(self, histories: SparseMatrix) -> SparseMatrix:
         """Each item of a history of n counts n^−input_exponent. Dropout keeps the expected sum."""

@@ -12,13 +12,16 @@ from typing import Any
 import recbole
 from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import get_model
+from torch import nn
 
-from recbole_hyper import __version__
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.integration import stock_settings
-from recbole_hyper.integration.cross_domain import needs_two_domains
-from recbole_hyper.integration.traits import solves_at_once
-from recbole_hyper.models.base import Audience, Model
+from recbole_hyper.integration.any_model import set_phase
+from recbole_hyper.integration.capabilities import Audience, capabilities_of
+from recbole_hyper.integration.config import Config
+from recbole_hyper.integration.cross_domain import CrossDomainRecommender
+from recbole_hyper.integration.datasets import AnyDataset
+from recbole_hyper.models.base import Model
 from recbole_hyper.models.baselines import stock
 from recbole_hyper.randomness import seeded
 from recbole_hyper.settings.base import Strict
@@ -53,9 +56,7 @@ def find_model(name: str | type) -> type:
     """The class with this name. Letter case and hyphens do not matter, except in `module:Class`."""
     if isinstance(name, type) or ":" in name:
         model = name if isinstance(name, type) else _import(name)
-        if not (
-            isinstance(model, type) and (issubclass(model, GeneralRecommender) or needs_two_domains(model))
-        ):
+        if not (isinstance(model, type) and issubclass(model, (GeneralRecommender, CrossDomainRecommender))):
             raise UserError(f"{name} is no subclass of GeneralRecommender or CrossDomainRecommender.")
         return model
     names = [*MODELS, *_stock_names()]
@@ -82,23 +83,23 @@ def name_of(model: type) -> str:
 
 
 def code_version(model: type) -> str:
-    """Changes with a new release, and whenever a user edits their own model's file."""
-    source = Path(getattr(sys.modules[model.__module__], "__file__", None) or "")
-    is_editable = is_foreign(model) and source.is_file()
-    return __version__ + (hashlib.sha256(source.read_bytes()).hexdigest() if is_editable else "")
+    """Changes whenever this package is edited, or a file that the model's class comes from."""
+    modules = (sys.modules.get(each.__module__) for each in model.__mro__)
+    files = {Path(file) for module in modules if (file := getattr(module, "__file__", None))}
+    files = {file for file in files if file.is_file()} | set(Path(__file__).parent.parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 
 
-def build_model(config: Any, dataset: Any) -> Any:
+def build_model(config: Config, dataset: AnyDataset) -> nn.Module:
     """The configured model, with initial weights that depend on the seed alone."""
-    stock.require_room(config.model_class, dataset)
     with seeded(config["seed"]):
         return config.model_class(config, dataset).to(config["device"])
 
 
-def end_training(model: Any) -> None:
+def end_training(model: nn.Module) -> None:
     """Leave a user's two-domain model in the phase that RecBole-CDR's trainer would."""
-    if needs_two_domains(type(model)) and not isinstance(model, Model):
-        model.set_phase("OVERLAP")
+    if capabilities_of(model).domains == "two" and not isinstance(model, Model):
+        set_phase(model, "OVERLAP")
 
 
 def settings_class(model: Any) -> type[Strict]:
@@ -115,13 +116,12 @@ def search_space(model: type) -> SearchSpace:
     return (
         model.search_space
         if issubclass(model, Model)
-        else stock.search_space(model, not solves_at_once(model))
+        else stock.search_space(model, not capabilities_of(model).is_solved)
     )
 
 
-def audiences(model: Any) -> frozenset[Audience]:
-    """Whom a model, or any model of a class, can serve."""
-    return getattr(model, "serves", frozenset())
+def able_to_serve(audience: Audience) -> list[str]:
+    return [name for name, model in MODELS.items() if audience in model.capabilities.serves]
 
 
 def keys_of_any_model() -> set[str]:

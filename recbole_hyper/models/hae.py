@@ -25,8 +25,8 @@ class HAE(AE):
 
     Settings = HAESettings
 
-    def build_layers(self, rows: sparse.csr_matrix, seed: int) -> tuple[Linear, Linear]:
-        self.c = resolve_curvature(self.settings.curvature, rows, seed)
+    def build_layers(self, rows: sparse.csr_matrix) -> tuple[Linear, Linear]:
+        self.c = resolve_curvature(self.settings.curvature, rows, self.seed)
         layer = MobiusLinear if self.settings.layer == "mobius" else HypLinear
         shape = (self.n_items, self.settings.latent_dimension, self.settings.init_std, self.c)
         layers = layer(*shape, encodes=True), layer(*shape, encodes=False)

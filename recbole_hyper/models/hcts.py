@@ -1,6 +1,5 @@
 """HCTS (Hyperbolic Knowledge Transfer in Cross-Domain Recommendation System, 2024)."""
 
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import torch
@@ -10,13 +9,18 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recbole_hyper.data.logs import Data
 from recbole_hyper.geometry.curvature import LearnableCurvature
+from recbole_hyper.integration.capabilities import Audience, Capabilities
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.alignment import Alignment
+from recbole_hyper.layers.links import ItemLinks
 from recbole_hyper.layers.ranking import users_per_batch
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.spaces import Flat, Hyperboloid
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import (
-    Audience,
     VectorModel,
     cached_in_eval,
     resolve_curvature,
@@ -26,8 +30,6 @@ from recbole_hyper.models.transfer import Draw, Task, transfer_loss
 from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
 from recbole_hyper.settings.run import OneOrMany
 from recbole_hyper.settings.search import log_range
-
-_FOLD_IN_TEMPERATURE = 0.1
 
 
 class HCTSSettings(GraphSettings):
@@ -44,13 +46,14 @@ class HCTSSettings(GraphSettings):
     contrastive_negatives: PositiveInt = 32
     calibration_weight: NonNegativeFloat = 0.01
     fold_in_neighbours: PositiveInt = 100
+    fold_in_temperature: PositiveFloat = 0.1
     link_weight: NonNegativeFloat = 0.0
 
 
 class Tower(nn.Module):
     """One domain's embeddings, graph and curvature, in that domain's own numbering."""
 
-    def __init__(self, rows: sparse.csr_matrix, settings: HCTSSettings, config: Any) -> None:
+    def __init__(self, rows: sparse.csr_matrix, settings: HCTSSettings, config: AnyConfig) -> None:
         super().__init__()
         self.graph = DomainGraph(rows, settings, config["device"])
         self.embeddings = nn.Parameter(self.graph.initial_embeddings())
@@ -72,7 +75,7 @@ class HCTS(VectorModel, TwoDomainModel):
 
     Settings = HCTSSettings
     search_space = {**GRAPH_SEARCH_SPACE, "contrastive_weight": log_range(0.005, 0.05)}
-    serves = frozenset(Audience)
+    capabilities = Capabilities("two", serves=frozenset(Audience))
     training_defaults = {
         "learning_rate": 0.0007,
         "train_batch_size": 4096,
@@ -81,7 +84,7 @@ class HCTS(VectorModel, TwoDomainModel):
         "stopping_step": 15,
     }
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         settings = self.settings
         self.source = Tower(self.own_rows("source"), settings, config)
@@ -90,11 +93,9 @@ class HCTS(VectorModel, TwoDomainModel):
             self.source.curvature = self.target.curvature
         self.source_to_target = Alignment(settings.embedding_size)
         self.target_to_source = Alignment(settings.embedding_size)
-
-        self._source_only = self.has_rows["source"] & ~self.has_rows["target"]
-        if settings.link_weight:
-            rows = self.rows["target"][:, : self.target_num_items]
-            self.link_items(rows, self.target_num_items, SparseMatrix.from_scipy(rows, self.device))
+        self.links = (
+            ItemLinks(self.own_rows("target"), self.target_num_items) if settings.link_weight else None
+        )
 
     @cached_in_eval
     def source_embedded(self) -> Embedded:
@@ -128,25 +129,26 @@ class HCTS(VectorModel, TwoDomainModel):
         source, users = self.source_embedded(), self.source_user[interaction[self.SOURCE_USER_ID]]
         return (source.space.queries(source.pick(users)) @ source.item_keys.T).view(-1)
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        target = self.target_embedded()
-        tangents = target.pick(users * (users < self.target_num_users))
-        if (source_only := self._source_only[users]).any():
-            source_rows = self.source.graph.items_of[self.source_user[users[source_only]]]
-            tangents[source_only] = self._from_source(source_rows)
+    def histories_of(self, data: Data) -> sparse.csr_matrix:
+        """The target tower's items, and then the source tower's."""
+        source = data.sources[0].rows.matrix()[:, self.own_ids["source"][1]]
+        return sparse.hstack([data.target.matrix(), source], "csr")
+
+    def user_vectors(self, query: Query) -> Tensor:
+        target, n_items = self.target_embedded(), self.target_num_items
+        has_own = self.has_rows["target"][query.users]
+        tangents = target.pick(query.users * has_own)
+        if len(others := (~has_own).nonzero().squeeze(1)):
+            histories = query.histories[others]
+            in_target = histories.between(0, n_items)
+            tangents[others] = target.fold_in(in_target)
+            if len(source_only := (in_target.counts == 0).nonzero().squeeze(1)):
+                in_source = histories[source_only].between(n_items, histories.width)
+                tangents[others[source_only]] = self._from_source(in_source)
         return target.space.queries(tangents)
 
     def item_vectors(self) -> Tensor:
         return self.target_embedded().item_keys
-
-    def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        embedded = self.target_embedded()
-        tangents = embedded.fold_in(target)
-        if source is not None and len(source_only := (target.counts == 0).nonzero().squeeze(1)):
-            rows = source[source_only]
-            rows = replace(rows, columns=self.source_item[rows.columns], width=self.source.graph.n_items)
-            tangents[source_only] = self._from_source(rows)
-        return embedded.space.queries(tangents)
 
     def item_tangents(self) -> Tensor:
         return self.target_embedded().item_tangents
@@ -187,7 +189,7 @@ class HCTS(VectorModel, TwoDomainModel):
         tangents = []
         for batch in directions.split(users_per_batch(len(self.shared_users))):
             likeness, neighbours = (batch @ shared_in_source.T).topk(count)
-            weights = (likeness / _FOLD_IN_TEMPERATURE).softmax(1)
+            weights = (likeness / self.settings.fold_in_temperature).softmax(1)
             tangents.append(
                 functional.embedding_bag(neighbours, shared_in_target, mode="sum", per_sample_weights=weights)
             )

@@ -11,13 +11,14 @@ from recbole_hyper import processes
 from recbole_hyper.geometry import lorentz
 from recbole_hyper.geometry._geoopt import geoopt
 from recbole_hyper.geometry.manifolds import UnitHyperboloid, put_on_sheet_
+from recbole_hyper.integration.capabilities import Audience, Capabilities
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.spaces import Hyperboloid
-from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import (
-    Audience,
     CurvatureSetting,
     VectorModel,
-    binary,
     cached_in_eval,
     resolve_curvature,
 )
@@ -46,7 +47,7 @@ class HGCF(VectorModel, GeneralRecommender):
 
     Settings = HGCFSettings
     search_space = GRAPH_SEARCH_SPACE
-    serves = frozenset({Audience.HISTORY})
+    capabilities = Capabilities(serves=frozenset({Audience.HISTORY}))
     training_defaults = {
         "learner": "rsgd",
         "learning_rate": 0.0005,
@@ -56,10 +57,10 @@ class HGCF(VectorModel, GeneralRecommender):
         "weight_averaging": 0.99,
     }
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
-        rows = binary(dataset.inter_matrix())
-        self.c = resolve_curvature(self.settings.curvature, rows, config["seed"])
+        rows = self.data.target.matrix()
+        self.c = resolve_curvature(self.settings.curvature, rows, self.seed)
         self.graph = DomainGraph(rows, self.settings, self.device)
         # Stored scaled to curvature −1.
         points = lorentz.expmap0(self.graph.initial_embeddings() * self.c**0.5, 1.0)
@@ -75,16 +76,15 @@ class HGCF(VectorModel, GeneralRecommender):
         rows = len(users) * processes.count()
         return rows * self.embedded().ranking_loss(users, items, interaction[self.NEG_ITEM_ID])
 
-    def user_vectors(self, users: Tensor) -> Tensor:
+    def user_vectors(self, query: Query) -> Tensor:
         embedded = self.embedded()
-        return embedded.space.queries(embedded.pick(users))
+        tangents = embedded.pick(query.users)
+        if len(new := (query.users == 0).nonzero().squeeze(1)):
+            tangents[new] = embedded.fold_in(query.histories[new])
+        return embedded.space.queries(tangents)
 
     def item_vectors(self) -> Tensor:
         return self.embedded().item_keys
-
-    def history_vectors(self, target: SparseMatrix, source: SparseMatrix | None = None) -> Tensor:
-        embedded = self.embedded()
-        return embedded.space.queries(embedded.fold_in(target))
 
     def item_tangents(self) -> Tensor:
         return self.embedded().item_tangents

@@ -1,64 +1,124 @@
 """Users' histories as the input of a model that has no table of users."""
 
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from recbole.data.interaction import Interaction
+import pandas as pd
+import torch
 from scipy import sparse
+from torch import Tensor
 
-from recbole_hyper.data.loaders import UserBatch
-from recbole_hyper.data.order import places_in_time
-from recbole_hyper.layers.sparse import SparseMatrix
-from recbole_hyper.models.base import Audience, binary
-
-
-class JoinedRows:
-    """`joined` has a column for each target item and then, with a `source_weight`, for each source item."""
-
-    def __init__(self, dataset: Any, source_weight: float) -> None:
-        self.target, self.source = binary(dataset.inter_matrix()), getattr(dataset, "source_rows", None)
-        self._source_items = np.empty(0, dtype=int)
-        if self.source is not None:
-            self.target.resize(self.source.shape[0], self.target.shape[1])
-            if source_weight:
-                self._source_items = np.flatnonzero(self.source.getnnz(axis=0))
-        self.joined = self.join(self.target, self.source)
-        self.column_weights = np.repeat([1.0, source_weight], [self.target.shape[1], len(self._source_items)])
-        self.serves = frozenset(Audience if len(self._source_items) else {Audience.HISTORY})
-
-    def join(self, target: sparse.csr_matrix, source: sparse.csr_matrix | None) -> sparse.csr_matrix:
-        """Any users' rows in the columns of `joined`."""
-        if not len(self._source_items):
-            return target
-        if source is None:
-            return sparse.hstack(
-                [target, sparse.csr_matrix((target.shape[0], len(self._source_items)))], "csr"
-            )
-        return sparse.hstack([target, source[:, self._source_items]], "csr")
-
-    def weighted(self, joined: sparse.csr_matrix) -> sparse.csr_matrix:
-        return joined @ sparse.diags(self.column_weights)
+from recbole_hyper.data.interactions import Interactions, pair_keys
+from recbole_hyper.data.logs import Data, Source
+from recbole_hyper.integration.capabilities import Audience, Capabilities
+from recbole_hyper.layers.scoring import SameItems, Scorer
 
 
-def ordered_rows(dataset: Any, recency: float, shape: tuple[int, int]) -> sparse.csr_matrix | None:
-    """The target's rows with `recency_weights`, or None if they have no order or it is not wanted."""
-    if not recency or getattr(dataset, "times", None) is None:
-        return None
-    rows = recency_weights(places_in_time(dataset.times), recency)
-    rows.resize(shape)
-    return rows
+class HistoryColumns:
+    """A column for each target item and then, with a `source_weight`, for each source item that has rows.
+
+    A pair's strength is log₂(1 + its weight ÷ its log's median). So it is 1 where all weigh the same, the
+    unit of the weights does not matter, and one item played a thousand times does not drown the rest.
+    """
+
+    def __init__(
+        self, learned: Data, source_weight: float = 0.0, recency: float = 0.0, *, reads_weights: bool = True
+    ) -> None:
+        self._recency = 0.0 if learned.target.time is None else recency
+        self._medians = [median_weight(log) if reads_weights else None for log in learned.logs]
+        self._learned, self._source_weight = learned, source_weight
+        self._source_items = [
+            np.flatnonzero(log.has_item() & bool(source_weight)) for log in learned.logs[1:]
+        ]
+        widths = [len(learned.items), sum(map(len, self._source_items))]
+        self.column_weights = np.repeat(np.array([1, source_weight], np.float32), widths)
+        # With no user in common, a source's columns would never meet the target's. Its items must be the
+        # link.
+        in_target = learned.target.has_user()
+        self._joins_by_item = [
+            bool(source_weight and each.as_target.any() and not in_target[each.rows.user].any())
+            for each in learned.sources
+        ]
+
+    def narrowed(self, capabilities: Capabilities) -> Capabilities:
+        """Without a source's columns, a model can serve no one from a source."""
+        reads_sources = any(map(len, self._source_items))
+        return capabilities if reads_sources else replace(capabilities, serves=frozenset({Audience.HISTORY}))
+
+    def strengths(self, data: Data, *, favour_latest: bool = False) -> sparse.csr_matrix:
+        """A row for each user of `data`. Training weighs early and late rows alike, and only lists do not."""
+        target, *sources = (
+            _strengths(log, median) for log, median in zip(data.logs, self._medians, strict=True)
+        )
+        if favour_latest and self._recency and data.target.time is not None:
+            target.data *= recency_weights(data.target.pairs, self._recency)
+        for source, rows, joins in zip(data.sources, sources, self._joins_by_item, strict=True):
+            if joins:
+                linked = np.flatnonzero(source.as_target)
+                entries = (
+                    np.full(len(linked), self._source_weight, np.float32),
+                    (linked, source.as_target[linked]),
+                )
+                target = target + rows @ sparse.csr_matrix(entries, (rows.shape[1], target.shape[1]))
+        blocks = [
+            rows[:, items] for rows, items in zip(sources, self._source_items, strict=True) if len(items)
+        ]
+        return sparse.hstack([target, *blocks], "csr") if blocks else target
+
+    def with_same_items(self, scorer: Scorer, device: torch.device) -> Scorer:
+        if not self._same_items:
+            return scorer
+        return SameItems(scorer, *(each.to(device) for each in self._same_items))
+
+    @cached_property
+    def _same_items(self) -> tuple[Tensor, ...]:
+        """For each column, the target item that it is, and its source's share of the target's pairs."""
+        target, sources = self._learned.target, self._learned.sources
+        items = [
+            source.as_target[columns] for source, columns in zip(sources, self._source_items, strict=True)
+        ]
+        lifts = [
+            (own > 0) * (own.any() and _share_of_pairs(source, target))
+            for source, own in zip(sources, items, strict=True)
+        ]
+        if not any(each.any() for each in lifts):
+            return ()
+        of_target = np.zeros(len(target.items), np.int64)
+        return torch.tensor(np.concatenate([of_target, *items])), torch.tensor(
+            np.concatenate([of_target, *lifts]), dtype=torch.get_default_dtype()
+        )
+
+    def weighted(self, strengths: sparse.csr_matrix) -> sparse.csr_matrix:
+        """With `source_weight` applied."""
+        values = strengths.data * self.column_weights[strengths.indices]
+        return sparse.csr_matrix((values, strengths.indices, strengths.indptr), strengths.shape)
 
 
-def histories_in(batch: Interaction, user_field: str, histories: SparseMatrix) -> SparseMatrix:
-    """The histories of a batch's users, in the order of their numbers."""
-    if isinstance(batch, UserBatch) and batch.histories is histories:
-        return histories.take(batch[user_field].sort().values, batch.n_entries)
-    return histories[batch[user_field].unique()]  # a stock loader's batches are rows, in which users repeat
+def median_weight(log: Interactions) -> float:
+    return float(np.median(log.pairs.weight)) if len(log.pairs) else 1.0
 
 
-def recency_weights(places: sparse.csr_matrix, exponent: float) -> sparse.csr_matrix:
-    """Weigh each user's kth latest item by k^−exponent, and keep their mean weight at 1."""
-    counts, users = np.diff(places.indptr), places.tocoo().row
-    weights = (counts[users] + 1.0 - places.data) ** -exponent
-    weights *= counts[users] / np.bincount(users, weights)[users]
-    return sparse.csr_matrix((weights, places.indices, places.indptr), shape=places.shape)
+def recency_weights(pairs: Interactions, exponent: float) -> np.ndarray:
+    """Weigh each user's kth latest item by k^−exponent, and keep their mean weight at 1.
+
+    Ties share a place.
+    """
+    weights = pd.Series(pairs.time).groupby(pairs.user).rank(ascending=False).to_numpy() ** -exponent
+    return weights * np.bincount(pairs.user)[pairs.user] / np.bincount(pairs.user, weights)[pairs.user]
+
+
+def _share_of_pairs(source: Source, target: Interactions) -> float:
+    """Of the target pairs of the source's users, the share that the source has too."""
+    pairs, rows = target.pairs[source.rows.has_user()[target.pairs.user]], source.rows
+    return (
+        float(np.isin(pairs.keys, pair_keys(rows.user, source.as_target[rows.item])).mean())
+        if len(pairs)
+        else 0.0
+    )
+
+
+def _strengths(log: Interactions, median: float | None) -> sparse.csr_matrix:
+    return log.matrix(
+        None if median is None else np.log2(1 + log.pairs.weight / np.float32(median)).clip(1e-6, 100)
+    )

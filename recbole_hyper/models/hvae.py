@@ -1,6 +1,6 @@
 """H-VAE: the variational autoencoder of the HAE paper, with a latent space on the hyperboloid."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
@@ -8,6 +8,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from recbole_hyper.geometry import lorentz, wrapped_normal
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.hyperbolic_linear import Linear
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.ae import AE, AESettings
@@ -38,12 +40,12 @@ class HVAE(AE):
     search_space = {**AE.search_space, "anneal_cap": log_range(0.02, 0.5)}
     steps_taken: Tensor
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         self.register_buffer("steps_taken", torch.zeros((), dtype=torch.int64))
 
-    def build_layers(self, rows: sparse.csr_matrix, seed: int) -> tuple[Linear, Linear]:
-        self.c = resolve_curvature(self.settings.curvature, rows, seed)
+    def build_layers(self, rows: sparse.csr_matrix) -> tuple[Linear, Linear]:
+        self.c = resolve_curvature(self.settings.curvature, rows, self.seed)
         size, init_std = self.settings.latent_dimension, self.settings.init_std
         encoder = Linear(self.n_items, 2 * size, init_std, encodes=True)
         return encoder, Linear(self.n_items, size, init_std, encodes=False)

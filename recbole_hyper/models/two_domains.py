@@ -1,7 +1,6 @@
 """The base of the models that need two domains."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +9,12 @@ from scipy import sparse
 from torch import Tensor
 
 from recbole_hyper.errors import UserError
+from recbole_hyper.integration.capabilities import Capabilities
+from recbole_hyper.integration.config import AnyConfig
 from recbole_hyper.integration.cross_domain import CrossDomainRecommender
-from recbole_hyper.models.base import Model, binary
+from recbole_hyper.integration.datasets import AnyDataset
+from recbole_hyper.integration.id_ranges import IdRanges
+from recbole_hyper.models.base import Model
 
 DOMAINS = ("source", "target")
 
@@ -19,21 +22,24 @@ DOMAINS = ("source", "target")
 class TwoDomainModel(Model, CrossDomainRecommender):
     """`rows` holds each domain's training rows, as all users × all items."""
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    capabilities = Capabilities("two")
+
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         self.USER_ID, self.ITEM_ID = self.TARGET_USER_ID, self.TARGET_ITEM_ID
-        self.rows = {name: binary(dataset.inter_matrix(form="coo", domain=name)) for name in DOMAINS}
+        users, items = IdRanges.of_model(self, "users"), IdRanges.of_model(self, "items")
+        self.rows = {"source": self.data.sources[0].rows.matrix(), "target": self.data.target.matrix()}
+        self.rows["target"].resize(users.total, items.total)
         self.has_rows = {
             name: torch.tensor(rows.getnnz(axis=1) > 0, device=self.device)
             for name, rows in self.rows.items()
         }
-        # Ids run: padding, shared, target only, source only. So only the source's own numbers differ.
-        source_users = np.r_[: self.overlapped_num_users, self.target_num_users : self.total_num_users]
-        source_items = np.r_[: self.overlapped_num_items, self.target_num_items : self.total_num_items]
-        target_ids = (np.arange(self.target_num_users), np.arange(self.target_num_items))
-        self._own_ids = {"source": (source_users, source_items), "target": target_ids}
-        self.source_user = _positions(source_users, self.total_num_users).to(self.device)
-        self.source_item = _positions(source_items, self.total_num_items).to(self.device)
+        self.own_ids = {
+            "source": (users.source, items.source),
+            "target": (np.arange(users.target), np.arange(items.target)),
+        }
+        self.source_user = _positions(users.source, users.total).to(self.device)
+        self.source_item = _positions(items.source, items.total).to(self.device)
         self.is_shared = self.has_rows["source"] & self.has_rows["target"]
         self.shared_users = self.is_shared.nonzero().squeeze(1)
         if not len(self.shared_users):
@@ -44,7 +50,7 @@ class TwoDomainModel(Model, CrossDomainRecommender):
 
     def own_rows(self, name: str) -> sparse.csr_matrix:
         """One domain's rows in its own numbering, which skips the other domain's users and items."""
-        users, items = self._own_ids[name]
+        users, items = self.own_ids[name]
         return self.rows[name][users][:, items]
 
     def own_triples(self, interaction: Interaction) -> Iterator[tuple[str, Tensor, Tensor, Tensor]]:

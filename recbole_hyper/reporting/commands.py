@@ -26,18 +26,18 @@ def compare(
     Returns `results` and `significance` as DataFrames, what `failed` and why, and the folder as `output`.
     """
     layers = layers_of(None, config_files, settings if models is None else settings | {"models": models})
-    comparison = run_comparison(layers, None if output is None else Path(output).expanduser(), jobs)
-    folder, results, per_user = comparison.folder, comparison.results(), comparison.per_user()
-    summary, significance = (
-        tables.summary_table(results),
-        paired_tests(per_user, comparison.index["reference"]),
-    )
-    metrics = tables.headline_metrics(results)
-    write_csv(folder / "results.csv", tables.for_spreadsheets(summary))
-    write_csv(folder / PER_USER_FILE, per_user)
-    write_csv(folder / "significance.csv", significance)
-    write_text(folder / "table.tex", tables.latex_table(summary, metrics))
-    report(folder)
+    with run_comparison(layers, None if output is None else Path(output).expanduser(), jobs) as comparison:
+        folder, results, per_user = comparison.folder, comparison.results(), comparison.per_user()
+        summary, significance = (
+            tables.summary_table(results),
+            paired_tests(per_user, comparison.index["reference"]),
+        )
+        metrics = tables.headline_metrics(results)
+        write_csv(folder / "results.csv", tables.for_spreadsheets(summary))
+        write_csv(folder / PER_USER_FILE, per_user)
+        write_csv(folder / "significance.csv", significance)
+        write_text(folder / "table.tex", tables.latex_table(summary, metrics))
+        report(folder)
     return {
         "results": summary,
         "significance": significance,

@@ -12,7 +12,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from recbole_hyper.data.numbered import TrainingData
+from recbole_hyper.data.logs import Data
+from recbole_hyper.integration.id_ranges import pooled_source
 
 STYLE: Any = {
     "text.parse_math": False,  # labels are users' text
@@ -27,13 +28,13 @@ _BLUE, _ORANGE, _GREY = "#2b6cb0", "#dd6b20", "#718096"
 _MOST_POINTS = 20_000
 
 
-def long_tail(data: TrainingData) -> Figure:
+def long_tail(data: Data) -> Figure:
     """How unequally training rows are spread over items and over users, in each domain and in both."""
     figure, panels = _panels(2, columns=2, width=4.6, height=3.3)
     for panel, axis, kind in zip(panels, (0, 1), ("items", "users"), strict=True):
-        counts = {"target": data.target.getnnz(axis=axis)}
-        if data.source is not None:
-            counts["source"] = data.source.getnnz(axis=axis)
+        counts = {"target": data.target.matrix().getnnz(axis=axis)}
+        if data.sources:
+            counts["source"] = pooled_source(data).rows.matrix().getnnz(axis=axis)
             padding = len(counts["source"]) - len(counts["target"])
             counts["merged"] = counts["source"] + np.pad(counts["target"], (0, padding))
         for (name, values), colour in zip(counts.items(), (_BLUE, _ORANGE, _GREY), strict=False):
@@ -52,7 +53,7 @@ def learning_curves(histories: dict[str, list[dict[str, Any]]], metric: str) -> 
     """Validation score by epoch, each model's loss, and the curvatures that are learned."""
     tables = {label: pd.json_normalize(history).set_index("epoch") for label, history in histories.items()}
     learned = {
-        (label, column.partition(".")[2]): table[column]
+        (label, str(column).partition(".")[2]): table[column]
         for label, table in tables.items()
         for column in table.filter(like="curvature.")
         if table[column].nunique() > 1
@@ -133,7 +134,7 @@ def head_and_tail(summary: pd.DataFrame, metric: str) -> Figure:
 
 def sensitivity(label: str, trials: pd.DataFrame, metric: str) -> Figure:
     """Each trial's score against each tuned setting. A pruned trial shows its last score."""
-    settings = list(trials.columns[trials.columns.get_loc("error") + 1 :])
+    settings = list(trials.loc[:, "error":].columns[1:])
     figure, panels = _panels(
         len(settings), columns=6, width=2.1 if len(settings) > 2 else 3, height=2.4, sharey=True
     )

@@ -15,15 +15,24 @@ import torch
 from matplotlib.figure import Figure
 
 from recbole_hyper import __version__
-from recbole_hyper.files import write_text
+from recbole_hyper.experiment.folder import FIGURES_FOLDER, REPORT_FILE
+from recbole_hyper.files import replacing, write_text
 from recbole_hyper.models.catalogue import MODELS
 from recbole_hyper.reporting import figures
 from recbole_hyper.reporting.tables import Results, headline_metrics, summary_table
-from recbole_hyper.serving.model_file import load_model, load_training_data
+from recbole_hyper.serving.model_file import load_training_data
+from recbole_hyper.serving.recommender import load
 
-REPORT_FILE = "report.html"
-
-_GROUPS = ("head", "tail", "short_history", "long_history", "shared", "target_only")
+_GROUPS = (
+    "head",
+    "tail",
+    "short_history",
+    "long_history",
+    "shared",
+    "target_only",
+    "known_users",
+    "new_users",
+)
 _MOST_DISKS = 6
 
 
@@ -40,7 +49,7 @@ def write_page(
     run = next(iter(results.values()))[0]
     metric = run["chosen_by"]
     images: dict[str, list[str]] = {}
-    (folder / "figures").mkdir(exist_ok=True)
+    (folder / FIGURES_FOLDER).mkdir(exist_ok=True)
     with mpl.rc_context(figures.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in a script that the font lacks
         for name, figure in _figures(results, first_runs, trials, summary, metrics):
@@ -48,7 +57,9 @@ def write_page(
             section.append(
                 _save(
                     figure,
-                    folder / "figures" / (f"{name}-{len(section) + 1}" if name == "sensitivity" else name),
+                    folder
+                    / FIGURES_FOLDER
+                    / (f"{name}-{len(section) + 1}" if name == "sensitivity" else name),
                 )
             )
     environment = jinja2.Environment(
@@ -93,15 +104,15 @@ def _figures(
         :_MOST_DISKS
     ]
     if curved:
-        embeddings = {label: _item_embedding(first_runs[label], data.items.n_target) for label in curved}
-        yield "poincare_disk", figures.poincare_disks(embeddings, data.target.getnnz(axis=0))
+        embeddings = {label: _item_embedding(first_runs[label], len(data.items)) for label in curved}
+        yield "poincare_disk", figures.poincare_disks(embeddings, data.target.matrix().getnnz(axis=0))
     for label, table in trials.items():
         yield "sensitivity", figures.sensitivity(label, table, metric)
 
 
 @torch.no_grad()
 def _item_embedding(run: Path, n_items: int) -> tuple[np.ndarray, float]:
-    model = load_model(run).model
+    model = load(run).vector_model("the disk")
     return model.item_tangents()[:n_items].detach().numpy(), model.curvatures()["target"]
 
 
@@ -109,6 +120,8 @@ def _save(figure: Figure, stem: Path) -> str:
     """Write the figure as PNG and PDF, and return it as a data URL."""
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=130)
-    stem.with_suffix(".png").write_bytes(png.getvalue())
-    figure.savefig(stem.with_suffix(".pdf"), dpi=200)
+    with replacing(stem.with_suffix(".png")) as partial:
+        partial.write_bytes(png.getvalue())
+    with replacing(stem.with_suffix(".pdf")) as partial:
+        figure.savefig(partial, format="pdf", dpi=200)
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

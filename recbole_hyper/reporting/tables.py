@@ -22,7 +22,7 @@ def summary_table(results: Results) -> pd.DataFrame:
         for metric, values in pd.DataFrame([run["test"] for run in runs]).items():
             margin = stats.t.ppf(0.975, len(runs) - 1) * values.sem()
             mean = values.mean()
-            row |= {metric: mean, f"{metric} std": values.std()}
+            row |= {str(metric): mean, f"{metric} std": values.std()}
             row |= {f"{metric} ci_low": mean - margin, f"{metric} ci_high": mean + margin}
         rows[label] = row | pd.DataFrame(map(_other_figures, runs)).mean().to_dict()
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")

@@ -3,118 +3,144 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from scipy import sparse
-from torch import Tensor
+from torch import Tensor, nn
 
 from recbole_hyper import __version__
-from recbole_hyper.data.datasets import dataset_for
-from recbole_hyper.data.ids import Ids
-from recbole_hyper.data.numbered import TrainingData
-from recbole_hyper.data.order import places_in_time
+from recbole_hyper.data.logs import Data
 from recbole_hyper.errors import DivergedError, UserError
-from recbole_hyper.files import replacing
-from recbole_hyper.integration.any_model import copy_weights, restore_weights, score_items
+from recbole_hyper.integration.any_model import (
+    copy_weights,
+    restore_weights,
+    solution_of,
+    solves_when_built,
+    with_solution,
+)
 from recbole_hyper.integration.config import Config
-from recbole_hyper.integration.traits import reads_order
+from recbole_hyper.integration.datasets import dataset_for
+from recbole_hyper.integration.id_ranges import Arranged
 from recbole_hyper.models import catalogue
 from recbole_hyper.models.base import Model
-from recbole_hyper.settings.layering import DOMAIN_BLOCKS
+from recbole_hyper.models.baselines.solved import Solved
+from recbole_hyper.models.trained import Trained
+from recbole_hyper.serving import version_1
+from recbole_hyper.serving.saved import SavedModel, TestedLists
+from recbole_hyper.serving.stored_data import data_as_tensors, data_from_tensors
+from recbole_hyper.settings.domain import DomainSettings
 from recbole_hyper.settings.run import RunSettings
+from recbole_hyper.tensor_files import (
+    DamagedError,
+    Tensors,
+    read_tensors,
+    verify,
+    with_arrays,
+    without_arrays,
+    write_tensors,
+)
 
 MODEL_FILE = "model.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _FORMAT = "recbole-hyper"
-# What a model's constructor may read, and what tells how to read users' histories.
-_RUN_KEYS = {"model", "seed", "merge_domains", "train_neg_sample_args", "train_batch_size"}
-_DOMAIN_KEYS = {
-    "min_rating",
-    "val_interval",
-    "USER_ID_FIELD",
-    "ITEM_ID_FIELD",
-    "RATING_FIELD",
-    "TIME_FIELD",
-    "day_first",
-}
+# What a model's constructor may read.
+_RUN_KEYS = {"format_version", "model", "seed", "merge_domains", "train_neg_sample_args", "train_batch_size"}
+_TESTED = ("users", "items", "scores")
 
 
-@dataclass(frozen=True)
-class SavedModel:
-    config: Config
-    model: Any
-    data: TrainingData
-    known: sparse.csr_matrix
-
-
-def save_model(path: Path, config: Config, model: Any, data: TrainingData, known: sparse.csr_matrix) -> None:
-    """`known` holds the rows that are never recommended to their users."""
-    tensors = {f"weights.{name}": value.cpu() for name, value in copy_weights(model).items()}
-    tensors["probe"] = _probe(model, data, config["device"])
+def save_model(path: Path, saved: SavedModel) -> None:
+    trained = saved.trained
+    config, model = trained.config, trained.model
+    tensors = {f"weights.{name}": value.cpu() for name, value in copy_weights(model).items()} | {
+        "probe": _probe(trained)
+    }
     if not all(value.isfinite().all() for value in tensors.values()):
         raise DivergedError("some weights are not finite")
-    for name, ids in (("users", data.users), ("items", data.items)):
-        tensors |= {
-            f"{name}.names": _pack(ids.names[1:]),
-            f"{name}.source_names": _pack(ids.shared_source_names),
-        }
-    for name, matrix in (("target", data.target), ("source", data.source), ("known", known)):
-        if matrix is not None:
-            tensors[f"rows.{name}.offsets"] = torch.tensor(matrix.indptr, dtype=torch.int64)
-            tensors[f"rows.{name}.items"] = torch.tensor(matrix.indices, dtype=torch.int32)
-    if reads_order(model):
-        tensors["rows.target.places"] = torch.from_numpy(places_in_time(data.times).data.copy())
+    rows, description = data_as_tensors(trained.learned, saved.served)
+    tensors |= rows | {
+        f"tested.{name}": torch.tensor(getattr(saved.tested, name)) for name in _TESTED if saved.tested
+    }
+    solution = (
+        model.solution
+        if isinstance(model, Solved)
+        else solution_of(model)
+        if solves_when_built(type(model))
+        else None
+    )
+    values = {
+        "settings": config.settings.model_dump(mode="json", include=_RUN_KEYS),
+        # With derived values written out, so that loading neither estimates them nor depends on defaults.
+        "model_settings": config.model_settings.model_dump(mode="json")
+        | (model.resolved_settings() if isinstance(model, Model) else {}),
+        "readings": [
+            each.model_dump(mode="json", exclude={"data_path"}, exclude_none=True) for each in saved.readings
+        ],
+        "estimate": saved.estimate,
+        "solution": without_arrays(solution, tensors, "solution."),
+    }
     metadata = {
         "format": _FORMAT,
         "format_version": str(FORMAT_VERSION),
         "written_by": __version__,
-        "target_shape": json.dumps(data.target.shape),
-        "settings": json.dumps(_run_settings(config.settings)),
-        "model_settings": json.dumps(_model_settings(config, model)),
+        "data": description,
     }
-    with replacing(path) as partial:
-        save_file(tensors, partial, metadata)
+    write_tensors(path, tensors, metadata | {key: json.dumps(value) for key, value in values.items()})
 
 
 def load_model(path: Path, *, use_gpu: bool = False, model: str | type | None = None) -> SavedModel:
     """Rebuild the model in a run's folder or a model file. A user's own class must be named as `model`."""
-    with _contents(path) as (metadata, tensors):
-        saved = _rebuild(metadata, tensors, use_gpu, model)
-        expected, scores = tensors["probe"], _probe(saved.model, saved.data, saved.config["device"])
-    if not torch.allclose(scores, expected, rtol=0, atol=1e-3 * float(expected.abs().max())):
-        raise UserError(
-            f"{saved.config['model']} cannot be restored from {path}: "
-            "it does not give the scores that it was saved with. Either the file is damaged, "
-            "or the model scores at random or keeps state outside its weights."
+    with _contents(path) as (tensors, metadata):
+        learned, served = data_from_tensors(tensors, metadata["data"])
+        config = _config(metadata, use_gpu, model)
+        readings = [DomainSettings.checked(each).for_histories() for each in json.loads(metadata["readings"])]
+        tested = (
+            TestedLists(*(tensors[f"tested.{name}"].numpy().copy() for name in _TESTED))
+            if "tested.users" in tensors
+            else None
         )
-    return saved
+        solution = with_arrays(json.loads(metadata["solution"]), tensors, config["device"])
+    trained = Trained(config, _rebuilt(config, learned, tensors, solution, path).eval(), learned)
+    if "probe" in tensors:
+        expected, scores = tensors["probe"], _probe(trained)
+        if not torch.allclose(scores, expected, rtol=0, atol=1e-3 * float(expected.abs().max())):
+            raise UserError(
+                f"{config['model']} cannot be restored from {path}: it does not give the scores that it "
+                "was saved with. "
+                "Either the file or the class has changed, or the model scores at random or keeps state "
+                "outside its weights."
+            )
+    return SavedModel(trained, served, readings, json.loads(metadata["estimate"]), tested)
 
 
-def load_training_data(path: Path) -> TrainingData:
+def load_training_data(path: Path) -> Data:
     """The ids and training rows alone, with no model built."""
-    with _contents(path) as (metadata, tensors):
-        return _training_data(metadata, tensors)
+    with _contents(path) as (tensors, metadata):
+        return data_from_tensors(tensors, metadata["data"])[0]
 
 
 @contextmanager
-def _contents(path: Path) -> Iterator[tuple[dict[str, str], dict[str, Tensor]]]:
-    """The file's metadata and tensors. Whatever goes wrong in using them is put down to the file."""
+def _contents(path: Path) -> Iterator[tuple[Tensors, dict[str, str]]]:
+    """The file's tensors and metadata, in today's format.
+
+    Whatever goes wrong in reading them is put down to the file.
+    """
     path = _locate(path)
     try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            _require_known_format(path, metadata)
-            yield metadata, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (no dict)
+        tensors, metadata = read_tensors(path)
+        if metadata.get("format") != _FORMAT:
+            raise UserError(f"{path} is not a model file of recbole-hyper.")
+        if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+            raise UserError(
+                f"{path} has format version {version}, which is newer than the "
+                f"{FORMAT_VERSION} that recbole-hyper {__version__} reads. Upgrade recbole-hyper."
+            )
+        verify(tensors, metadata)
+        yield version_1.migrated(tensors, metadata) if version == 1 else (tensors, metadata)
     except UserError:
         raise
-    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+    except (DamagedError, KeyError, ValueError, IndexError) as error:
         raise UserError(
             f"{path} is damaged or truncated, or is no model file ({error}). Copy it again."
         ) from None
@@ -127,45 +153,17 @@ def _locate(path: Path) -> Path:
             "If that run was stopped, finish it with --resume." if path.is_dir() else "Name a run's folder."
         )
         raise UserError(f"There is no model at {file}. {advice}")
+    with file.open("rb") as stream:
+        start = stream.read(9)
+    if start.startswith((b"PK\x03\x04", b"\x80")) and start[8:] != b"{":
+        raise UserError(
+            f"{file} is a pickle, such as a RecBole .pth checkpoint, which is never opened here. "
+            "Use RecBole's load_data_and_model for it, or train the model with fit."
+        )
     return file
 
 
-def _require_known_format(path: Path, metadata: dict[str, str]) -> None:
-    if metadata.get("format") != _FORMAT:
-        raise UserError(f"{path} is not a model file of recbole-hyper.")
-    if int(metadata["format_version"]) > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {metadata['format_version']}, which is newer than the "
-            f"{FORMAT_VERSION} that recbole-hyper {__version__} reads. Upgrade recbole-hyper."
-        )
-
-
-def _training_data(metadata: dict[str, str], tensors: dict[str, Tensor]) -> TrainingData:
-    def ids(kind: str, n_target: int) -> Ids:
-        names = np.array(["", *_unpack(tensors[f"{kind}.names"])], dtype=object)
-        return Ids(names, _unpack(tensors[f"{kind}.source_names"]), n_target)
-
-    shape = tuple(json.loads(metadata["target_shape"]))
-    users, items = ids("users", shape[0]), ids("items", shape[1])
-    source = _rows(tensors, "source", (len(users), len(items))) if "rows.source.items" in tensors else None
-    target, times = _rows(tensors, "target", shape), None
-    if "rows.target.places" in tensors:
-        times = target.sorted_indices()
-        times.data[:] = tensors["rows.target.places"].numpy()
-    return TrainingData(users, items, target, source, times)
-
-
-def _rows(tensors: dict[str, Tensor], name: str, shape: tuple[int, ...]) -> sparse.csr_matrix:
-    columns, offsets = (tensors[f"rows.{name}.{part}"].numpy().copy() for part in ("items", "offsets"))
-    rows = sparse.csr_matrix((np.ones(len(columns), dtype=np.float32), columns, offsets), shape=shape)
-    rows.check_format()
-    return rows
-
-
-def _rebuild(
-    metadata: dict[str, str], tensors: dict[str, Tensor], use_gpu: bool, given: str | type | None
-) -> SavedModel:
-    data = _training_data(metadata, tensors)
+def _config(metadata: dict[str, str], use_gpu: bool, given: str | type | None) -> Config:
     settings = RunSettings.checked(json.loads(metadata["settings"]) | {"use_gpu": use_gpu})
     # A file is data, so it never decides which module gets imported.
     if ":" in settings.model and given is None:
@@ -173,53 +171,50 @@ def _rebuild(
             f"This model's class is not part of recbole-hyper. If you trust it, add --model={settings.model}"
         )
     model_class = catalogue.find_model(given or settings.model)
-    model_settings = catalogue.settings_class(model_class).checked(json.loads(metadata["model_settings"]))
-    config = Config(model_class, settings, model_settings)
-    model = catalogue.build_model(config, dataset_for(config, data))
-    weights = {
-        name.removeprefix("weights."): value for name, value in tensors.items() if name.startswith("weights.")
-    }
-    restore_weights(model, weights)
-    catalogue.end_training(model)
-    return SavedModel(config, model.eval(), data, _rows(tensors, "known", data.target.shape))
-
-
-def _run_settings(settings: RunSettings) -> dict[str, Any]:
-    values = settings.model_dump(mode="json", include=_RUN_KEYS)
-    for name in DOMAIN_BLOCKS:
-        domain = getattr(settings, name)
-        chosen = {
-            "USER_ID_FIELD": domain.user_col,
-            "ITEM_ID_FIELD": domain.item_col,
-            "RATING_FIELD": domain.rating_col,
-            "TIME_FIELD": domain.time_col,
-        }
-        values[name] = domain.model_dump(mode="json", include=_DOMAIN_KEYS, exclude_none=True)
-        values[name] |= {key: column for key, column in chosen.items() if column}
-    return values
-
-
-def _model_settings(config: Config, model: Any) -> dict[str, Any]:
-    """With derived values written out, so that loading neither estimates them nor depends on defaults."""
-    values = config.model_settings.model_dump(mode="json")
-    if isinstance(model, Model):
-        values |= model.resolved_settings()
-    return values
-
-
-@torch.no_grad()
-def _probe(model: Any, data: TrainingData, device: torch.device) -> Tensor:
-    """A few scores, by which loading proves that it rebuilt the same model."""
-    model.eval()
-    users = torch.from_numpy(np.flatnonzero(data.target.getnnz(axis=1))[:4]).to(device)
-    return score_items(model, users, data.items.n_target)[:, 1:257].cpu().contiguous()
-
-
-def _pack(names: np.ndarray) -> Tensor:
-    return torch.from_numpy(
-        np.frombuffer("".join(name + "\n" for name in names).encode(), dtype=np.uint8).copy()
+    if ":" not in settings.model and model_class is not catalogue.find_model(settings.model):
+        raise UserError(f"This file holds {settings.model}, not {model_class.__name__}. Leave out `model`.")
+    if not catalogue.is_foreign(model_class) and ":" in settings.model:
+        raise UserError(
+            f"This file holds {settings.model}, not {model_class.__name__}. Name that class as `model`."
+        )
+    return Config(
+        model_class,
+        settings,
+        catalogue.settings_class(model_class).checked(json.loads(metadata["model_settings"])),
     )
 
 
-def _unpack(packed: Tensor) -> np.ndarray:
-    return np.array(packed.numpy().tobytes().decode().split("\n")[:-1], dtype=object)
+def _rebuilt(
+    config: Config, learned: Arranged, tensors: Tensors, solution: dict[str, object] | None, path: Path
+) -> nn.Module:
+    if solution and solves_when_built(config.model_class):
+        return with_solution(config.model_class, solution, config["device"])
+    model = catalogue.build_model(config, dataset_for(config, learned))
+    if isinstance(model, Solved):
+        model.found = solution
+        return model
+    try:
+        restore_weights(
+            model,
+            {
+                name.removeprefix("weights."): value
+                for name, value in tensors.items()
+                if name.startswith("weights.")
+            },
+        )
+    except RuntimeError as error:
+        raise UserError(
+            f"The weights in {path} are those of {config.settings.model}, and do not fit "
+            f"{catalogue.name_of(config.model_class)} as it is now: {' '.join(str(error).split())[:300]}"
+        ) from None
+    catalogue.end_training(model)
+    return model
+
+
+def _probe(trained: Trained) -> Tensor:
+    """A few scores, by which loading proves that it rebuilt the same model."""
+    trained.model.eval()
+    learned = trained.learned
+    users = np.flatnonzero(learned.target.has_user())[:4]
+    query = trained.query(learned.keeping([np.isin(log.user, users) for log in learned.logs]))
+    return trained.scores(query[torch.from_numpy(users).to(trained.device)])[:, 1:257].cpu().contiguous()

@@ -18,15 +18,15 @@ from pydantic import (
 )
 
 from recbole_hyper.settings.base import Strict
-from recbole_hyper.settings.domain import AbsolutePath, DomainSettings, TableSetting
+from recbole_hyper.settings.domain import AbsolutePath, DomainSettings, SourceSettings, TableSetting
+from recbole_hyper.settings.evaluation import EvalArgs
 
-MAX_CUTOFF = 9999
+MAX_LIST_LENGTH = 9999
 
 Metric = Literal[
     "Recall", "MRR", "NDCG", "Hit", "Precision", "MAP",
     "ItemCoverage", "AveragePopularity", "GiniIndex", "ShannonEntropy", "TailPercentage",
 ]  # fmt: skip
-Ratios = tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat]
 
 
 def _as_list(value: Any) -> Any:
@@ -36,51 +36,6 @@ def _as_list(value: Any) -> Any:
 
 
 OneOrMany = BeforeValidator(_as_list)
-
-
-def _mode(value: Any) -> str:
-    if not re.fullmatch(r"full|(uni|pop)[1-9]\d{0,4}", str(value).lower()):
-        raise ValueError("use full, or uniN or popN for N sampled negatives, as in uni99")
-    return value.lower()
-
-
-class Split(Strict):
-    """By ratio (RS), leave one out (LS), at one point in time (TS), or by holding out a share of the users.
-
-    `strong` keeps those users out of training. `cold_start` hides the target rows of shared users.
-    """
-
-    RS: Ratios | None = None
-    LS: Literal["valid_and_test", "valid_only", "test_only"] | None = None
-    TS: Ratios | None = None
-    strong: float | None = Field(default=None, gt=0, lt=1)
-    cold_start: float | None = Field(default=None, gt=0, lt=1)
-
-    @model_validator(mode="after")
-    def _exactly_one(self) -> "Split":
-        if len(self.model_dump(exclude_none=True)) != 1:
-            raise ValueError("give exactly one of RS, LS, TS, strong and cold_start")
-        return self
-
-
-class Modes(Strict):
-    valid: Annotated[str, BeforeValidator(_mode)]
-    test: Annotated[str, BeforeValidator(_mode)]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _one_serves_both(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return dict.fromkeys(("valid", "test"), _mode(value))
-        return dict.fromkeys(("valid", "test"), next(iter(value.values()), "full")) | value
-
-
-class EvalArgs(Strict):
-    split: Split = Split(RS=(0.8, 0.1, 0.1))
-    # `auto` is time order where the data has times, and random order otherwise.
-    order: Literal["RO", "TO", "auto"] = "RO"
-    group_by: Literal["user", "none"] | None = "user"
-    mode: Modes = Modes(valid="full", test="full")
 
 
 class NegativeSampling(Strict):
@@ -103,16 +58,21 @@ class GradientClip(Strict):
 
 
 class RunSettings(Strict):
-    model: str = "HCTS"
+    format_version: int = Field(default=2, ge=1, le=2)
+    model: str = "PolarAE"
     seed: int = Field(default=0, ge=0, lt=2**32)
 
-    source_domain: DomainSettings = Field(default_factory=DomainSettings)
+    source_domain: SourceSettings = Field(default_factory=SourceSettings)
     target_domain: DomainSettings = Field(default_factory=DomainSettings)
     valid_data: TableSetting | None = None
     test_data: TableSetting | None = None
     test_negatives: TableSetting | None = None
     user_link_file_path: TableSetting | None = None
     item_link_file_path: TableSetting | None = None
+    item_data: TableSetting | None = None
+    title_col: str | None = None
+    shared_items: bool | Literal["auto"] = "auto"
+    sources_are_earlier: bool = False
     remove_twins: bool = True
     merge_domains: bool = False
 
@@ -138,7 +98,7 @@ class RunSettings(Strict):
     metrics: Annotated[list[Metric], OneOrMany] = Field(
         default=["Recall", "MRR", "NDCG", "Hit", "Precision"], min_length=1
     )
-    topk: Annotated[list[Annotated[int, Field(ge=1, le=MAX_CUTOFF)]], OneOrMany] = Field(
+    topk: Annotated[list[Annotated[int, Field(ge=1, le=MAX_LIST_LENGTH)]], OneOrMany] = Field(
         default=[10], min_length=1
     )
     valid_metric: str | None = None
@@ -150,6 +110,10 @@ class RunSettings(Strict):
     reproducibility: bool = True
     show_progress: bool = True
     checkpoint_dir: AbsolutePath = Field(default=Path("saved"), validate_default=True)
+
+    @property
+    def sources(self) -> dict[str, DomainSettings]:
+        return self.source_domain.by_name()
 
     @property
     def phases(self) -> list[tuple[str, int]]:
@@ -172,7 +136,7 @@ class RunSettings(Strict):
     def _metric_at_k(cls, value: str | None) -> str | None:
         if value is not None and not re.fullmatch(rf"({'|'.join(_METRICS)})@[1-9]\d{{0,3}}", value.lower()):
             raise ValueError(
-                f"write a metric and a cut-off, as in NDCG@10, from {', '.join(_METRICS.values())}"
+                f"write a metric and a list length, as in NDCG@10, from {', '.join(_METRICS.values())}"
             )
         return value
 
@@ -199,15 +163,17 @@ class RunSettings(Strict):
         needs_target = self.source_domain.is_named or any(each is not None for each in beside_target)
         if needs_target and not self.target_domain.is_named:
             raise ValueError("The target domain is missing. Give --data=FILE or --dataset=NAME")
+        self.source_domain.by_name()
+        if self.title_col and self.item_data is None:
+            raise ValueError("title_col names a column of item_data, which is not given")
+        if self.item_link_file_path is not None and self.shared_items is True:
+            raise ValueError("Give either shared_items or item_link_file_path, to say which items are one")
         split = self.eval_args.split
         if (split.strong or split.cold_start) and self.retrain:
             raise ValueError("retrain does not apply to the strong and cold_start protocols")
-        if (split.strong or split.cold_start) and any(
-            each is not None for each in (*beside_target, self.target_domain.benchmark_filename)
-        ):
-            raise ValueError(
-                "The strong and cold_start protocols make their own split, so give the data whole"
-            )
+        is_given = any(each is not None for each in (*beside_target, self.target_domain.benchmark_filename))
+        if (split.strong or split.cold_start or split.cutoff) and is_given:
+            raise ValueError("strong, cold_start and cutoff make their own split, so give the data whole")
         return self
 
 

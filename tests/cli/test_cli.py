@@ -12,8 +12,8 @@ import recbole_hyper
 from recbole_hyper.cli import main
 from recbole_hyper.cli.arguments import parse
 from tests import toy
-from tests.data.test_reading import AWKWARD_IDS
 from tests.files import ROOT
+from tests.reading.test_reading import AWKWARD_IDS
 
 
 @pytest.mark.parametrize("program", [["-m", "recbole_hyper"], [str(ROOT / "run_recbole_hyper.py"), "run"]])
@@ -87,6 +87,8 @@ def test_curvature_prints_json_alone(capsys):
         ("--ouput=x", "Did you mean output?"),
         ("recomend run", "Did you mean recommend?"),
         ("run HAE", "Unexpected argument 'HAE'"),
+        ("--data=a.csv --data=b.csv", "--data is given twice"),
+        ("curvature --data=a.csv --epochs=3", "epochs would have no effect"),
         ("recommend", "required: DIR"),
         ("recommend nowhere --all", "no model at nowhere"),
         ("recommend nowhere --user=a", "Did you mean users?"),
@@ -98,3 +100,9 @@ def test_a_mistake_gives_one_line_and_status_2(words, message, capsys):
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
+
+
+def test_help_is_shown_where_the_output_has_no_greek(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    finished = subprocess.run([sys.executable, "-m", "recbole_hyper", "--help"], capture_output=True)
+    assert (finished.returncode, b"curvature" in finished.stdout) == (0, True)

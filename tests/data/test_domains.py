@@ -13,9 +13,10 @@ from scipy import sparse
 import recbole_hyper
 from recbole_hyper import UserError
 from recbole_hyper.data.sampler import NegativeSampler
-from recbole_hyper.experiment.pipeline import read_corpus
+from recbole_hyper.experiment.prepared import prepare
+from recbole_hyper.reading.corpus import read_corpus
 from tests import toy
-from tests.data.test_splits import prepared
+from tests.data.test_splits import frame_pairs, pairs_of, prepared
 from tests.files import ROOT, write
 
 
@@ -56,8 +57,21 @@ STRANGERS = {"source_data": everyone_has("abcx", "1234"), "data": everyone_has("
 
 
 def test_no_shared_users_is_told_before_training():
+    strangers = STRANGERS | {"source_data": everyone_has("abc", "1234")}
     with pytest.raises(UserError, match="users with training rows in both domains.*user_link_file_path"):
-        recbole_hyper.run("HCTS", **STRANGERS | {"source_data": everyone_has("abc", "1234")})
+        recbole_hyper.run("HCTS", **strangers)
+    with pytest.raises(UserError, match="shares no user and no item"):
+        recbole_hyper.run("CrossKNN", **strangers, shared_items=False)
+
+
+def test_users_who_differ_only_in_spelling_are_pointed_out(caplog):
+    target, source = everyone_has(range(20), "abcde"), everyone_has([f"{n:03}" for n in range(20)], "xyz")
+    with pytest.raises(
+        UserError, match="20 user ids differ only in spelling, such as '000' in source and '0'"
+    ):
+        prepared(data=target, source_data=source)
+    prepared(data=target, source_data=source.replace({"001": "1"}))
+    assert "19 user ids differ only in spelling" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -73,9 +87,9 @@ def test_no_shared_users_is_told_before_training():
     ],
 )
 def test_a_link_file_alone_says_who_is_shared(text, settings):
-    users = prepared("HCTS", user_link_file_path=write("links", text), **STRANGERS, **settings).training.users
-    assert sorted(users.names[1 : users.n_shared]) == ["w", "y", "z"]
-    assert list(users.names[users.n_shared :]) == ["x", "source:x"]
+    data = prepared("HCTS", user_link_file_path=write("links", text), **STRANGERS, **settings).training
+    assert sorted(data.users.names[1 : data.user_ranges.shared]) == ["w", "y", "z"]
+    assert list(data.users.names[data.user_ranges.shared :]) == ["x", "source:x"]
 
 
 def test_a_user_linked_twice_is_refused():
@@ -86,11 +100,9 @@ def test_a_user_linked_twice_is_refused():
 def test_linked_items_are_one_item_and_do_not_leak():
     links = pd.DataFrame({"source": ["4"], "target": ["5"]})
     data = prepared("HCTS", item_link_file_path=links, **STRANGERS).training
-    assert (list(data.items.names[1 : data.items.n_shared]), list(data.items.shared_source_names)) == (
-        ["5"],
-        ["4"],
-    )
-    assert sorted(data.users.names[data.source[:, 1].nonzero()[0]]) == [
+    (source,) = data.sources
+    assert (data.item_ranges.shared, data.items.names[1], source.rows.items.names[1]) == (2, "5", "4")
+    assert sorted(data.users.names[source.rows.user[source.rows.item == 1]]) == [
         "a",
         "b",
         "c",
@@ -105,32 +117,57 @@ def with_twins(count):
     }
 
 
-def source_items(**settings):
-    return set(read_corpus(recbole_hyper.configure("HCTS", **settings)).source.present("item"))
+def source_rows(**settings):
+    return pairs_of(prepared("HCTS", **settings).training.sources[0].rows)
 
 
 @pytest.mark.parametrize("count", [1, 5])
-def test_twins_are_removed_and_reported(count, caplog):
-    assert not any(name.startswith("twin") for name in source_items(**with_twins(count)))
+def test_a_twins_rows_stay_only_where_the_same_product_is_a_training_row(count, caplog):
+    data = with_twins(count)
+    split = prepared("HCTS", **data)
+    trained = {(user, f"twin of {item}") for user, item in pairs_of(split.training.target)}
+    given = frame_pairs(data["source_data"])
+    kept = {pair for pair in given if not pair[1].startswith("twin") or pair in trained}
+    found = pairs_of(split.training.sources[0].rows)
+    # Once several twins prove that the catalogues overlap, chance look-alikes count as twins too.
+    assert found == kept != given if count == 1 else found <= kept
+    assert {user for user, _ in given - found} <= set(data["data"]["user_id"])
     assert "twin items, which the target lists too" in caplog.text
-    assert len(source_items(**with_twins(count), remove_twins=False)) == 60 + count
+    assert source_rows(**data, remove_twins=False) == given
+
+
+def test_readers_who_are_not_in_the_target_keep_a_novel_whose_other_readers_all_own_its_soundtrack():
+    data, fans = toy.given_split(), [f"u{n}" for n in range(20, 32)]
+    soundtrack = everyone_has(fans, ["soundtrack"]).add_suffix("_id")
+    novel = everyone_has([*fans, *(f"reader {n}" for n in range(200))], ["novel"]).add_suffix("_id")
+    for key, rows in (("data", soundtrack[3:]), ("test_data", soundtrack[:3]), ("source_data", novel)):
+        data[key] = pd.concat([data[key], rows])
+    assert frame_pairs(data["source_data"]) - source_rows(**data) == {(fan, "novel") for fan in fans[:3]}
+    config = recbole_hyper.configure("HCTS", **data)
+    tuned_on = prepare(read_corpus(config.settings, to_test=False), config, to_test=False).training
+    assert pairs_of(tuned_on.sources[0].rows) == source_rows(**data)
+    final = recbole_hyper.fit(model="CrossKNN", **data).saved.trained.learned
+    assert pairs_of(final.sources[0].rows) == frame_pairs(data["source_data"])
 
 
 def test_groups_of_fans_are_not_twins():
-    assert len(source_items(**toy.pair())) == 60
-    whole_groups = {key: toy.tastes(key, range(40), per_user=15) for key in ("data", "source_data")}
-    assert len(source_items(**whole_groups)) == 60
+    assert len(source_rows(**toy.pair())) == 960
+    assert (
+        len(source_rows(**{key: toy.tastes(key, range(40), per_user=15) for key in ("data", "source_data")}))
+        == 600
+    )
 
 
-def test_twins_in_public_data(public_data):
-    def removed(**settings):
-        source = read_corpus(recbole_hyper.configure("HCTS", data_path=public_data, **settings)).source
-        return [reason for reason in source.dropped if "twin" in reason]
+def test_twins_in_public_data(public_data, caplog):
+    def report(**settings):
+        caplog.clear()
+        prepared("HCTS", data_path=public_data, **settings)
+        return caplog.text
 
-    assert "602 twin items" in removed(source_dataset="AmazonElec", dataset="AmazonPhone")[0]
-    assert not removed(config_files=ROOT / "properties/douban_book_music.yaml")
-    assert not removed(source_dataset="DoubanBook", dataset="DoubanMusic")
-    assert not removed()
+    assert "602 twin items" in report(source_dataset="AmazonElec", dataset="AmazonPhone")
+    assert "twin" not in report(config_files=ROOT / "properties/douban_book_music.yaml")
+    assert "twin" not in report(source_dataset="DoubanBook", dataset="DoubanMusic")
+    assert "twin" not in report()
 
 
 @given(st.lists(st.integers(0, 4), min_size=2, max_size=7).filter(any), st.integers(0, 1000))

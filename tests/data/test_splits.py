@@ -10,23 +10,32 @@ from recbole.utils import init_seed
 
 import recbole_hyper
 from recbole_hyper import UserError
-from recbole_hyper.experiment.pipeline import read_corpus, split_corpus
+from recbole_hyper.experiment.prepared import prepare
+from recbole_hyper.reading.corpus import read_corpus
 from tests import toy
 from tests.files import write
 
 
 def prepared(model="AE", **settings):
     config = recbole_hyper.configure(model, **settings)
-    return split_corpus(config, read_corpus(config))
+    return prepare(read_corpus(config.settings), config)
 
 
 def named(data, matrix):
     users, items = matrix.nonzero()
-    return set(zip(data.training.users.names[users], data.training.items.names[items], strict=True))
+    return set(zip(data.test.inputs.users.names[users], data.training.items.names[items], strict=True))
 
 
 def parts(data):
-    return [named(data, each) for each in (data.training.target, data.valid.positives, data.test.positives)]
+    return [
+        named(data, each)
+        for each in (data.training.target.matrix(), data.valid.positives, data.test.positives)
+    ]
+
+
+def pairs_of(rows):
+    rows = rows.positives
+    return set(zip(rows.users.names[rows.user], rows.items.names[rows.item], strict=True))
 
 
 def frame_pairs(rows):

@@ -12,9 +12,11 @@ from recbole.trainer import Trainer
 from recbole.utils import InputType, init_seed
 
 import recbole_hyper
-from recbole_hyper.experiment.evaluation import evaluate
+from recbole_hyper.experiment.evaluation import Evaluation
 from recbole_hyper.layers import ranking
+from recbole_hyper.models.trained import Trained
 from tests import toy
+from tests.data.test_splits import prepared
 
 METRICS = ["Recall", "MRR", "NDCG", "Hit", "Precision", "MAP"]
 ROWS = toy.tastes("t", range(300), per_group=400, per_user=30)
@@ -50,7 +52,10 @@ def ours(model_class, signal=1.0, rows=ROWS, **settings):
     config = recbole_hyper.configure("BPR", data=rows, use_gpu=False, **settings)
     train, _, test = recbole_hyper.load_data(config)
     model = model_class(config, train.dataset, signal)
-    return evaluate(config, model, test, config["metrics"])[0], (config, model, test)
+    data = prepared("BPR", data=rows, **settings)
+    found, ranked = Evaluation(Trained(config, model, data.training), data.test).measure(config["metrics"])
+    model.lists = ranked.items
+    return found, (config, model, test)
 
 
 def stock(monkeypatch, **settings):
@@ -80,8 +85,8 @@ def test_full_sort_equals_stock_recbole(model_class, split, monkeypatch):
 
 
 def test_metrics_of_whole_lists_follow_their_definitions():
-    found, (config, model, test) = ours(ByNameFullSort, metrics=["ItemCoverage", "AveragePopularity"])
-    items = evaluate(config, model, test, [])[1].items
+    found, (_, model, test) = ours(ByNameFullSort, metrics=["ItemCoverage", "AveragePopularity"])
+    items = model.lists
     assert found["itemcoverage@10"] == pytest.approx(len(np.unique(items)) / test.dataset.item_num)
     assert found["averagepopularity@10"] == pytest.approx(test.dataset.rows.getnnz(axis=0)[items].mean())
 

@@ -50,6 +50,7 @@ def torchrun(folder, *arguments):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.slow
 def test_two_processes_train_one_model(tmp_path):
     Path("script.py").write_text(SCRIPT)
     finished = torchrun(tmp_path, "script.py", json.dumps(EPOCHS))
@@ -60,7 +61,7 @@ def test_two_processes_train_one_model(tmp_path):
     for model, epochs in EPOCHS.items():
         first, second = (torch.load(f"{model}-{rank}.pt") for rank in (0, 1))
         torch.testing.assert_close(first, second, rtol=0, atol=0)
-        assert written.count(f"{model}/model.safetensors") == written.count(f"{model}/result.json") == 1
+        assert written.count(f"{model}/model.safetensors\n") == written.count(f"{model}/result.json") == 1
         shared, alone = (
             json.loads(Path(model, "result.json").read_text()),
             recbole_hyper.run(model, epochs=epochs),
@@ -69,6 +70,7 @@ def test_two_processes_train_one_model(tmp_path):
         assert shared["test"]["ndcg@10"] == pytest.approx(alone["test"]["ndcg@10"], rel=0.06)
 
 
+@pytest.mark.slow
 def test_the_command_makes_one_folder_and_prints_one_table(tmp_path):
     toy.pair()["data"].to_csv("rows.csv", index=False)
     arguments = ["-m", "recbole_hyper", "--model=AE", "--data=rows.csv", "--epochs=2", "--use_gpu=false"]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from safetensors.torch import save_file
 
 import recbole_hyper
-from recbole_hyper import UserError
-from recbole_hyper.serving import model_file
+from recbole_hyper import UserError, tensor_files
 from tests import toy
 from tests.files import assert_same_weights, weights_in
 
@@ -68,10 +68,12 @@ def test_a_crash_in_mid_save_leaves_the_last_good_files(monkeypatch):
     before = recbole_hyper.recommend("run", all=True), Path("run/config.yaml").read_text()
 
     def write_half(tensors, path, metadata):
+        if "format" not in metadata:  # a checkpoint
+            return save_file(tensors, path, metadata)
         path.write_bytes(b"half a file")
         raise OSError("the disk is full")
 
-    monkeypatch.setattr(model_file, "save_file", write_half)
+    monkeypatch.setattr(tensor_files, "save_file", write_half)
     with pytest.raises(OSError, match="disk is full"):
         run(seed=1, overwrite=True)
     pd.testing.assert_frame_equal(recbole_hyper.recommend("run", all=True), before[0])
@@ -79,11 +81,13 @@ def test_a_crash_in_mid_save_leaves_the_last_good_files(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_run_resumes_to_the_unbroken_result(stop):
     for key, rows in toy.pair().items():
         rows.to_csv(f"{key}.csv", index=False)
     settings = {
+        "model": "HCTS",
         "data": "data.csv",
         "source_data": "source_data.csv",
         "train_epochs": "SOURCE:2,BOTH:150",
@@ -121,6 +125,7 @@ def test_a_stopped_run_resumes_to_the_unbroken_result(stop):
         ({"learning_rate": 0.5}, "has learning_rate: .* cannot resume with 0.5"),
         ({"data": toy.tastes("t", range(120), seed=9)}, "other data"),
         ({"output": None}, "needs the run's folder"),
+        ({"output": "elsewhere"}, "nothing to resume in elsewhere"),
     ],
 )
 def test_resuming_something_else_is_refused(change, message):
@@ -164,6 +169,7 @@ def test_merged_domains_train_on_both_but_recommend_only_target_items():
     assert lists["user"].nunique() == 140
 
 
+@pytest.mark.slow
 def test_hgcf_with_its_defaults_survives_the_dense_demo_pair():
     result = recbole_hyper.run("HGCF", dataset="ml-100k-drama", epochs=12)
     assert result["valid"]["ndcg@10"] > 0.19

@@ -8,6 +8,7 @@ import pytest
 import recbole_hyper
 from recbole_hyper import UserError
 from recbole_hyper.experiment.training import Training
+from recbole_hyper.models.catalogue import find_model
 from tests import toy
 from tests.files import write
 
@@ -80,7 +81,10 @@ def test_a_failed_trial_ends_nothing_else():
 
 
 def test_hopeless_trials_are_pruned():
-    space = dict.fromkeys(recbole_hyper.AE.search_space) | {"learning_rate": [0.002, 0.003, 1e-9]}
+    space = dict.fromkeys(recbole_hyper.AE.search_space) | {
+        "learning_rate": [0.002, 0.003, 1e-9],
+        "init_std": [0.003, 0.004, 0.005, 0.006],
+    }
     tune(trials=10, epochs=30, stopping_step=30, search_space=space, seed=1)
     assert "pruned" in set(trials().query("learning_rate < 1e-8")["state"])
 
@@ -118,6 +122,7 @@ def test_a_study_of_something_else_is_not_added_to():
         tune(epochs=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["shared.journal", "sqlite:///shared.db"])
 def test_two_processes_share_one_budget(storage):
     tune(trials=1, storage=storage, epochs=40)
@@ -142,3 +147,51 @@ def test_two_processes_share_one_budget(storage):
     assert [worker.returncode for worker in workers] == [0, 0], logs
     assert logs.count("AE trial") == 8
     assert tune(trials=9, storage=storage, epochs=40)["trials"] == 9
+
+
+@pytest.mark.parametrize("budget", [6, 20])
+def test_a_small_grid_is_covered_with_no_trial_twice(budget):
+    space = dict.fromkeys(find_model("CrossKNN").search_space) | {
+        "neighbours": {"low": 3, "high": 5},
+        "user_exponent": [0, 0.5],
+    }
+    assert (
+        recbole_hyper.tune("CrossKNN", **FILES, search_space=space, trials=budget, output="study")["trials"]
+        == 6
+    )
+    assert len(trials().drop_duplicates(["neighbours", "user_exponent"])) == 6
+
+
+@pytest.mark.parametrize("share", [0.02, 0.3, 0.55, 0.8, 0.99])
+def test_a_journal_that_is_cut_anywhere_goes_on_to_the_unbroken_study(share):
+    tune("CrossKNN", output="whole", trials=7)
+    journal = Path("whole/study.journal").read_bytes()
+    Path("study").mkdir()
+    write("study/study.journal", journal[: int(len(journal) * share)])
+    write("study/study.journal.lock", "")  # as Optuna's own lock leaves it
+    tune("CrossKNN", trials=7)
+    pd.testing.assert_frame_equal(trials(), trials("whole"))
+
+
+def test_a_journal_with_an_entry_joined_to_half_of_another_is_mended():
+    tune("CrossKNN", trials=2)
+    lines = Path("study/study.journal").read_bytes().splitlines(keepends=True)
+    write("study/study.journal", b"".join([*lines, lines[-1][:20], lines[0]]))
+    assert tune("CrossKNN", trials=3)["trials"] == 3
+
+
+def test_a_storage_is_what_its_file_holds_and_no_other_file_is_touched():
+    tune("CrossKNN", trials=1, storage="sqlite:///a.db")
+    assert tune("CrossKNN", trials=2, storage="a.db")["trials"] == 2
+    before = Path("data.csv").read_bytes()
+    with pytest.raises(UserError, match="neither a study's journal nor a SQLite database"):
+        tune(storage="data.csv")
+    assert Path("data.csv").read_bytes() == before
+
+
+def test_a_models_own_error_keeps_its_traceback(monkeypatch, caplog):
+    monkeypatch.setattr(recbole_hyper.AE, "loss", lambda model, batch: {}["missing"])
+    with pytest.raises(UserError, match="No trial has succeeded. KeyError: 'missing'"):
+        tune(trials=1)
+    assert "Traceback" in caplog.text
+    assert "calculate_loss" in caplog.text

@@ -69,6 +69,7 @@ def in_a_new_process(script):
     return finished.stdout.splitlines()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_by_class_under_the_stock_trainer(name, harness_ndcg, monkeypatch):
     from tests.files import ROOT
@@ -84,6 +85,7 @@ print(ndcg)
     assert float(ndcg) > 0.88 * harness_ndcg(name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_by_name_after_register(name, harness_ndcg):
     recbole_hyper.register()
@@ -122,6 +124,7 @@ def test_a_reckless_euclidean_optimiser_cannot_leave_a_model_off_its_manifold(na
     assert_on_manifolds(model)
 
 
+@pytest.mark.slow
 def test_hcts_under_the_stock_trainer_on_our_loaders():
     settings = SETTINGS | {"epochs": 15}
     config = recbole_hyper.configure("HCTS", **settings)

@@ -50,6 +50,7 @@ def test_missing_values_are_filled_and_token_lists_are_numbered():
     assert genres == [[], ["jazz", "folk"], [], ["folk"], ["soul"]]
 
 
+@pytest.mark.slow
 def test_importing_a_model_does_not_warn_about_torchscript():
     command = [sys.executable, "-W", "always", "-c", "from recbole_hyper import HAE"]
     assert (

@@ -1,5 +1,6 @@
 """RecBole's own models in our harness."""
 
+import pandas as pd
 import pytest
 
 import recbole_hyper
@@ -10,12 +11,25 @@ from tests.files import assert_same_weights
 
 @pytest.mark.parametrize(
     "name",
-    ["BPR", "LightGCN", "NeuMF", "MultiVAE", "ItemKNN", "EASE", "SLIMElastic", "RecVAE", "NGCF", "DMF"],
+    [
+        "BPR",
+        "LightGCN",
+        "NeuMF",
+        "MultiVAE",
+        "ItemKNN",
+        "EASE",
+        "SLIMElastic",
+        "RecVAE",
+        "NGCF",
+        "DMF",
+        "NCEPLRec",
+    ],
 )
 def test_it_trains_and_its_model_file_gives_the_tested_lists(name):
     data = toy.given_split()
     result = recbole_hyper.run(name, output="run", **data, **toy.QUICK | {"epochs": 2})
     lists = recbole_hyper.recommend("run", all=True)
+    pd.testing.assert_frame_equal(lists, recbole_hyper.recommend("run", all=True, as_tested=True))
     hits = lists.merge(data["test_data"], left_on=["user", "item"], right_on=["user_id", "item_id"])
     assert len(hits) / 120 == pytest.approx(result["test"]["hit@10"])
 

@@ -16,6 +16,7 @@ from recbole_hyper.layers.links import LINKS_PER_ITEM, ItemLinks
 from recbole_hyper.layers.products import FastProducts, inner_products
 from recbole_hyper.layers.ridge import inverse_gram_columns
 from recbole_hyper.layers.sampled_softmax import SampledSoftmax
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 
 seeds = st.integers(0, 1000)
@@ -77,7 +78,7 @@ def test_items_are_drawn_with_their_stated_chances():
     assert_close(shares, softmax.chances.float(), rtol=0, atol=0.03)
 
 
-def test_links_give_unseen_items_the_votes_of_their_nearest_neighbours():
+def test_links_give_items_the_votes_of_their_nearest_neighbours():
     rows = random_rows(200, 14, 0.3, 0)
     X = torch.tensor(rows.toarray())
     shrunk = X / (X.sum(0) + 5).sqrt()
@@ -85,8 +86,10 @@ def test_links_give_unseen_items_the_votes_of_their_nearest_neighbours():
         shrunk.T @ (shrunk[:, :12] * X[:, :12].sum(1, keepdim=True).clamp_min(1) ** -0.1)
     ).fill_diagonal_(0)
     strengths = cosines**1.5 * (cosines >= cosines.topk(LINKS_PER_ITEM).values[:, -1:])
-    expected = 2 * torch.nn.functional.normalize(X) @ strengths * (1 - X[:, :12])
-    assert_close(ItemLinks(rows, 12, 2)(SparseMatrix.from_scipy(rows)), expected)
+    expected = torch.nn.functional.normalize(X) @ strengths
+    assert_close(
+        ItemLinks(rows, 12).scores(Query(torch.arange(200), SparseMatrix.from_scipy(rows))), expected
+    )
 
 
 @given(seeds)

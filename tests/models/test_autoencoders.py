@@ -29,6 +29,7 @@ def test_auto_curvature_is_estimated_once_and_equals_the_command(caplog):
     assert result["curvature"]["target"] == recbole_hyper.curvature(protocol="random", **toy.pair())["c"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's account of peak memory")
 def test_one_heavy_user_among_many_fits_in_two_gigabytes():
     light = pd.DataFrame(

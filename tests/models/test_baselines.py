@@ -12,13 +12,17 @@ from tests import toy
 from tests.files import write
 
 
+def rows_of(model):
+    return model.columns.strengths(model.data).toarray().astype(float)
+
+
 def unseen_scores(model, scores):
-    rows = model.rows[: model.n_users, : model.n_items].toarray()
+    rows = rows_of(model)[: model.n_users, : model.n_items]
     return np.asarray(scores)[1:, 1:][rows[1:, 1:] == 0]
 
 
 def own_scores(model):
-    return unseen_scores(model, model.scores(torch.arange(model.n_users)))
+    return unseen_scores(model, model.scores(toy.query(model, range(model.n_users))))
 
 
 @pytest.mark.parametrize("per_group", [10, 100], ids=["item space", "user space"])
@@ -28,30 +32,31 @@ def test_crossease_is_ease_on_the_normalised_rows(per_group, source_weight):
     model = toy.untrained(
         "CrossEASE", data=data, source_weight=source_weight, regularisation=2, popularity_exponent=-0.1
     )[1]
-    rows, n_items = model.rows[: model.n_users].toarray().astype(float), model.n_items
+    rows, n_items = rows_of(model)[: model.n_users], model.n_items
     degrees = np.maximum(rows.sum(0), 1)
     inputs = rows * degrees**-0.2 * np.where(np.arange(rows.shape[1]) < n_items, 1, source_weight)
     X = inputs * np.maximum(rows[:, :n_items].sum(1, keepdims=True), 1) ** -0.3
     P = np.linalg.inv(X.T @ X + 2 * (X[:, :n_items] ** 2).sum() / n_items * np.eye(X.shape[1]))
     expected = (inputs @ (np.eye(len(P)) - P / np.diag(P)) * degrees**0.1)[:, :n_items]
     np.testing.assert_allclose(own_scores(model), unseen_scores(model, expected), atol=1e-5)
-    assert (model._users is None) == (per_group == 10)
+    assert (model.solution["users"] is None) == (per_group == 10)
 
 
 def test_crossknn_sums_normalised_co_occurrences_and_keeps_the_strongest():
     model, pruned = (toy.untrained("CrossKNN", neighbours=count)[1] for count in (1000, 3))
-    rows, n_items = model.rows.toarray().astype(float), model.n_items
+    rows, n_items = rows_of(model), model.n_items
     target, degrees = rows[:, :n_items], np.maximum(rows.sum(0), 1)
-    votes = (rows * degrees**-0.7 * model.domains.column_weights).T @ (
+    votes = (rows * degrees**-0.7 * model.columns.column_weights).T @ (
         target * np.maximum(target.sum(1, keepdims=True), 1) ** -0.6
     )
     votes *= degrees[:n_items] ** -0.25 * (1 - np.eye(*votes.shape))
     np.testing.assert_allclose(
         own_scores(model), unseen_scores(model, (rows @ votes)[: model.n_users]), atol=1e-4
     )
-    pruned.ensure_solved()
-    np.testing.assert_allclose(np.sort(pruned._votes.toarray())[:, -3:], np.sort(votes)[:, -3:], rtol=1e-5)
-    assert pruned._votes.getnnz(axis=1).max() == 3
+    np.testing.assert_allclose(
+        np.sort(pruned.solution["votes"].toarray())[:, -3:], np.sort(votes)[:, -3:], rtol=1e-5
+    )
+    assert pruned.solution["votes"].getnnz(axis=1).max() == 3
 
 
 def test_without_a_source_weight_source_only_users_are_refused():
@@ -62,9 +67,8 @@ def test_without_a_source_weight_source_only_users_are_refused():
 
 def test_slim_has_the_weights_of_recboles_slimelastic():
     ours, stock = (toy.untrained(name, alpha=0.05, l1_ratio=0.1)[1] for name in ("SLIM", "SLIMElastic"))
-    ours.ensure_solved()
     assert stock.item_similarity.max() > 0.1
-    np.testing.assert_allclose(ours._weights.toarray(), stock.item_similarity.toarray(), atol=2e-3)
+    np.testing.assert_allclose(ours.solution["weights"].toarray(), stock.item_similarity.toarray(), atol=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +169,8 @@ def test_a_wrong_reference_is_refused(name, message):
 def test_crossease_gives_the_same_scores_by_conjugate_gradients(monkeypatch):
     def scores(cost):
         monkeypatch.setattr("recbole_hyper.models.baselines.crossease._ITERATIVE_COST", cost)
-        return toy.untrained("CrossEASE")[1].scores(torch.arange(1, 141))
+        model = toy.untrained("CrossEASE")[1]
+        return model.scores(toy.query(model, range(1, 141)))
 
     iterative, direct = scores(0), scores(10**9)
     assert not torch.equal(iterative, direct)

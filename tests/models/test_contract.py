@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,8 @@ from recbole.data.interaction import Interaction
 import recbole_hyper
 from recbole_hyper import DivergedError, UserError
 from recbole_hyper.experiment.tune import Search
-from recbole_hyper.integration.any_model import score_items
-from recbole_hyper.models.base import Audience, VectorModel
+from recbole_hyper.integration.capabilities import Audience
+from recbole_hyper.models.base import VectorModel
 from recbole_hyper.models.catalogue import MODELS
 from tests import toy
 from tests.files import assert_same_weights, weights_in
@@ -46,7 +47,7 @@ def test_finds_planted_tastes_which_popularity_cannot(name, recommender):
 
 
 def test_ndcg_of_the_recommended_lists_is_the_reported_one(result, recommender):
-    lists, test = recommender.recommend(all=True), toy.given_split()["test_data"]
+    lists, test = recommender.recommend(all=True, as_tested=True), toy.given_split()["test_data"]
     hits = lists.merge(test, left_on=["user", "item"], right_on=["user_id", "item_id"])
     ndcg = (1 / np.log2(hits.set_index("user")["rank"] + 1)).reindex(test["user_id"], fill_value=0)
     assert ndcg.mean() == pytest.approx(result["test"]["ndcg@10"], abs=1e-12)
@@ -69,13 +70,16 @@ def test_one_user_gets_the_scores_that_a_batch_gives_them(recommender):
 
 
 def test_predict_agrees_with_full_sort_predict(recommender):
-    model, users, items = recommender.saved.model, torch.tensor([3, 9, 3]), torch.tensor([1, 5, 60])
+    model, users, items = recommender.saved.trained.model, torch.tensor([3, 9, 3]), torch.tensor([1, 5, 60])
     fields = [
         getattr(model, f"TARGET_{role}_ID", None) or getattr(model, f"{role}_ID") for role in ("USER", "ITEM")
     ]
     pairs = model.predict(Interaction(dict(zip(fields, (users, items), strict=True))))
     torch.testing.assert_close(
-        pairs.float(), score_items(model, users, 61)[range(3), items], rtol=1e-4, atol=1e-5
+        pairs.float(),
+        model.full_sort_predict(Interaction({fields[0]: users})).view(3, -1)[range(3), items],
+        rtol=1e-4,
+        atol=1e-5,
     )
 
 
@@ -119,7 +123,7 @@ def test_its_search_space_holds_only_valid_settings(name):
     assert bool(Search([{"model": name, **toy.pair()}]).space) == (name != "Pop")
 
 
-def test_search_over_exported_vectors_gives_the_recommended_lists(name, result, recommender):
+def test_search_over_exported_vectors_gives_the_lists_of_the_model_without_links(name, result, recommender):
     if not issubclass(MODELS[name], VectorModel):
         with pytest.raises(UserError, match="no user and item vectors"):
             recbole_hyper.export(result["output"], "vectors")
@@ -128,6 +132,10 @@ def test_search_over_exported_vectors_gives_the_recommended_lists(name, result, 
     users, items = (pd.read_csv(folder / f"{kind}s.csv")[kind] for kind in ("user", "item"))
     scores = pd.DataFrame(np.load(folder / "users.npy") @ np.load(folder / "items.npy").T, users, items)
     known = pd.read_csv(folder / "known.csv")
+    recommender.saved.trained.model.links = None
+    recommender = recbole_hyper.Recommender(
+        replace(recommender.saved, trained=replace(recommender.saved.trained))
+    )
     for user, expected in recommender.recommend(users).groupby("user"):
         found = scores.loc[user].drop(known["item"][known["user"] == user])
         # Rounding may swap two items whose scores are all but equal, so compare the scores in order.
@@ -141,6 +149,42 @@ def test_the_model_file_alone_gives_the_same_lists_without_pickle(result, recomm
         monkeypatch.setattr(target, None)
     moved = recbole_hyper.recommend("moved.safetensors", all=True)
     pd.testing.assert_frame_equal(moved, recommender.recommend(all=True))
+
+
+def test_opening_the_model_file_solves_nothing(name, result, monkeypatch):
+    monkeypatch.setattr(MODELS[name], "solve", None, raising=False)
+    monkeypatch.setattr("recbole_hyper.layers.links.strongest_votes", None)
+    assert len(recbole_hyper.recommend(result["output"], "u1")) == 10
+
+
+def test_after_a_run_no_row_of_the_log_comes_back_and_a_history_is_read_whole(name):
+    rows = toy.pair()["data"].assign(rating=[5, 5, 5, 5, 5, 5, 4, 1] * 120)
+    recommender = recbole_hyper.load(
+        short_run(name, "a", data=rows, valid_data=None, test_data=None)["output"]
+    )
+    lists = recommender.recommend(all=True, k=60)
+    assert len(lists) == 120 * 52
+    assert lists.merge(rows, left_on=["user", "item"], right_on=["user_id", "item_id"]).empty
+    if MODELS[name].capabilities.reads_histories:
+        again = recommender.recommend(history=rows.query("user_id == 'u5'").assign(user_id="new"))
+        np.testing.assert_allclose(again["score"], recommender.recommend("u5")["score"], rtol=1e-4, atol=1e-6)
+
+
+def test_fit_takes_weights_times_and_two_sources_and_says_what_it_does_without(name, caplog):
+    rows = toy.pair()["data"].assign(plays=[1, 9, 2, 30] * 240, timestamp=range(960))
+    sources = [toy.pair()["source_data"], toy.tastes("r", range(60, 150), seed=2).assign(timestamp=0)]
+    recommender = recbole_hyper.fit(
+        rows, name, source_data=sources, weight_col="plays", **toy.QUICK | {"epochs": 2}
+    )
+    able = MODELS[name].capabilities
+    assert ("counts each user-item pair once" in caplog.text) != able.reads_weights
+    assert ("are pooled" in caplog.text) == (able.domains == "two")
+    assert ("learns from the target alone" in caplog.text) == (able.domains == "one")
+    assert not list(Path().iterdir())
+    lists = recommender.recommend(all=True)
+    pd.testing.assert_frame_equal(
+        recbole_hyper.recommend(recommender.save("model.safetensors"), all=True), lists
+    )
 
 
 def test_held_out_rows_never_reach_the_weights(name):
@@ -177,6 +221,10 @@ def test_a_resumed_run_equals_the_unbroken_one(name):
 
 @pytest.mark.parametrize("learning_rate", [1e3, 1e30])
 def test_a_huge_learning_rate_gives_a_named_error_or_a_finite_model(name, learning_rate):
+    if MODELS[name].capabilities.is_solved:
+        with pytest.raises(UserError, match="learning_rate would have no effect"):
+            short_run(name, "a", learning_rate=learning_rate)
+        return
     try:
         short_run(name, "a", learning_rate=learning_rate)
     except DivergedError:

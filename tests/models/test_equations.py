@@ -296,4 +296,4 @@ def test_polarae_ranks_by_its_logits():
     user, settings = (model.histories[torch.tensor([7])] @ inputs)[0], model.settings
     logits = eq.polar_logits(user, keys[:, :-2], settings.radius, settings.temperature)
     expected = (logits + settings.popularity_weight * model.log_popularity).argsort()
-    assert torch.equal(model.scores(torch.tensor([7]))[0].argsort(), expected)
+    assert torch.equal(model.scores(toy.query(model, [7]))[0].argsort(), expected)

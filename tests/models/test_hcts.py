@@ -5,7 +5,7 @@ import torch
 
 import recbole_hyper
 from recbole_hyper.integration.cross_domain import CDR_INSTALLED, StandInRecommender
-from recbole_hyper.settings.layering import read_yaml
+from recbole_hyper.settings.yaml_files import read_yaml
 from tests import toy
 from tests.files import ROOT
 
@@ -81,9 +81,13 @@ def test_it_subclasses_recbole_cdr_whose_attributes_the_stand_in_has_too():
     )
 
 
+@pytest.mark.slow
 def test_every_shipped_ablation_trains_and_differs_from_all_others():
     variants = read_yaml(ROOT / "properties/hcts_paper.yaml")["variants"].values()
     variants = [{key: value for key, value in each.items() if key != "tuned_as"} for each in variants]
     variants += [{}, read_yaml(ROOT / "properties/hcts_literal.yaml")]
-    runs = [recbole_hyper.run(**toy.pair() | toy.QUICK | {"epochs": 4} | each) for each in variants]
+    runs = [
+        recbole_hyper.run(**toy.pair() | toy.QUICK | {"model": "HCTS", "epochs": 4} | each)
+        for each in variants
+    ]
     assert len({run["history"][-1]["loss"] for run in runs}) == len(variants) == 12

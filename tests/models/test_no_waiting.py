@@ -4,8 +4,10 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import recbole_hyper
 from recbole_hyper.experiment.training import Training
 from tests import toy
+from tests.data.test_splits import prepared
 
 READS_BACK = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
@@ -25,13 +27,13 @@ class Waits(TorchDispatchMode):
 
 
 def waits_in_steps(name, **settings):
-    config, _, train, *_ = toy.untrained(name, **settings)
-    training = Training(config, train)
+    config = recbole_hyper.configure(name, **toy.pair(), use_gpu=False, **settings)
+    training = Training(config, prepared(name, **toy.pair()).training)
     training.model.train()
-    batches = iter(train)
+    batches, trainer = iter(training.loader), training.trainer
     with Waits() as waits:
         for batch in batches:
-            training._trainer.step(batch)
+            trainer.step(batch)
     return waits.found
 
 

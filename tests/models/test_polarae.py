@@ -26,7 +26,7 @@ def test_defaults_follow_the_rows_and_given_values_stand():
         toy.untrained("PolarAE", data=toy.tastes("t", range(400), **shape), source_data=None)[1].settings
         for shape in ({"per_group": 100, "per_user": 4}, {"per_group": 30, "per_user": 25})
     )
-    assert "auto" not in [*sparse.model_dump().values(), *dense.model_dump().values()]
+    assert all("auto" not in each.model_dump(exclude={"blend"}).values() for each in (sparse, dense))
     for key in ("temperature", "smoothing", "smoothing_hops", "radius", "link_weight"):
         assert getattr(sparse, key) > getattr(dense, key)
     assert toy.untrained("PolarAE", temperature=0.5)[1].settings.temperature == 0.5
@@ -74,16 +74,50 @@ def test_a_history_with_times_in_any_order_gives_the_known_users_list():
 
 
 @pytest.mark.parametrize("model", ["PolarAE", "HCTS", "HAE"])
-def test_links_count_in_lists_and_in_exported_vectors(model, monkeypatch):
-    monkeypatch.setattr("recbole_hyper.layers.links.SLOTS", 16)
-    result = recbole_hyper.run(model, link_weight=5, **toy.pair(), **toy.QUICK | {"epochs": 2})
-    model = recbole_hyper.load(result["output"]).saved.model
-    users = torch.arange(1, 121)
-    exported = model.exported_user_vectors(users) @ model.exported_item_vectors().T
-    torch.testing.assert_close(model.scores(users), exported, rtol=1e-4, atol=1e-4)
-    bonus = exported - model.user_vectors(users) @ model.item_vectors().T
-    assert bonus.min() > -1e-4
-    assert bonus.max() > 0.1
+def test_links_count_in_lists_and_the_export_says_what_it_misses(model, caplog):
+    recbole_hyper.run(
+        model,
+        link_weight=500,
+        output="run",
+        **toy.pair() | {"data": toy.tastes("t", range(120), per_group=90)},
+        **toy.QUICK | {"epochs": 1},
+    )
+    folder, lists = (
+        recbole_hyper.export("run"),
+        recbole_hyper.recommend("run", all=True, source_only=model != "HAE"),
+    )
+    users, items, known = (pd.read_csv(folder / f"{name}.csv") for name in ("users", "items", "known"))
+    scores = pd.DataFrame(
+        np.load(folder / "users.npy") @ np.load(folder / "items.npy").T, users["user"], items["item"]
+    )
+    best = {
+        user: scores.loc[user].drop(known["item"][known["user"] == user]).nlargest(100).index
+        for user in users["user"]
+    }
+    share = np.mean([item in best[user] for user, item in zip(lists["user"], lists["item"], strict=True)])
+    assert share < 1 or model == "PolarAE"  # whose smoothing finds the same items
+    assert f"top 100 holds {share:.1%} of recommend's top 10" in caplog.text
+
+
+def test_a_link_reaches_no_other_item_however_large_the_catalogue():
+    rows = pd.DataFrame({"user": np.arange(6000) // 2, "item": np.arange(6000) % 3000})
+    model = toy.untrained("PolarAE", data=rows, source_data=None, eval_args={"split": {"RS": [1, 0, 0]}})[
+        1
+    ].eval()
+    query = toy.query(model, range(1, 50))
+    assert torch.equal(model.links.scores(query) > 0, query.histories.to_mask())
+
+
+def test_without_the_blend_the_exported_vectors_give_the_lists(caplog):
+    recommender = recbole_hyper.fit(
+        toy.tastes("t", range(120), per_group=90), blend="none", epochs=2, output="run"
+    )
+    folder = recbole_hyper.export("run")
+    scores = np.load(folder / "items.npy") @ np.load(folder / "users.npy")[0]
+    lists = recommender.recommend(recommender.users[0])
+    found = pd.Series(scores, pd.read_csv(folder / "items.csv")["item"])[lists["item"]]
+    np.testing.assert_allclose(found, lists["score"], rtol=1e-4, atol=1e-5)
+    assert "item links" not in caplog.text
 
 
 def test_the_first_trial_leaves_auto_as_it_is():

@@ -12,7 +12,8 @@ from recbole_hyper import UserError
 from recbole_hyper.cli import main
 from recbole_hyper.experiment.entrants import plan
 from recbole_hyper.experiment.significance import holm
-from recbole_hyper.settings.layering import read_yaml
+from recbole_hyper.models.catalogue import code_version
+from recbole_hyper.settings.yaml_files import read_yaml
 from tests import toy
 from tests.files import write
 
@@ -126,6 +127,7 @@ def test_the_page_alone_shows_everything_in_a_browser(folder):
     assert [each for each in events if not each.startswith("data:")] == [url]
 
 
+@pytest.mark.slow
 def test_finished_runs_are_kept_only_while_settings_and_data_match(caplog):
     def kept(**change):
         caplog.clear()
@@ -136,6 +138,7 @@ def test_finished_runs_are_kept_only_while_settings_and_data_match(caplog):
     assert kept(data=toy.tastes("t", range(120), seed=5)) == 0
 
 
+@pytest.mark.slow
 def test_parallel_jobs_give_the_same_results():
     together, in_turn = (
         quick(models="AE,CMF", jobs=2)["results"],
@@ -171,6 +174,8 @@ def test_one_failure_costs_no_other_model_its_results(capsys):
     [
         ({}, "Say what to compare"),
         ({"models": "HAE,HCST"}, "Did you mean HCTS"),
+        ({"models": "HAE", "margin": 1}, "margin would have no effect: no compared model has it"),
+        ({"models": "SLIM", "learning_rate": 1}, "learning_rate would have no effect"),
         ({"models": "HAE", "seeds": "1,1"}, "listed twice"),
         ({"models": "HAE", "reference": "HAEE"}, "Did you mean HAE"),
         ({"variants": {"x": {"margin": 1}}}, "needs a `model`"),
@@ -200,6 +205,15 @@ def test_with_no_models_and_no_data_it_is_the_demo_comparison():
     assert {each.config(0).settings.source_domain.dataset for each in entrants} == {"ml-100k-other"}
 
 
+@pytest.mark.slow
 def test_a_variant_can_keep_its_defaults_while_others_are_tuned():
     quick(models=["AE"], variants={"as is": {"model": "AE", "tune": False}}, trials=2)
     assert list(json.loads(Path("out/comparison.json").read_text())["tuned"]) == ["AE"]
+
+
+def test_runs_are_made_again_when_the_code_of_one_of_our_models_is_edited(monkeypatch):
+    before, read = code_version(recbole_hyper.HAE), Path.read_bytes
+    monkeypatch.setattr(
+        Path, "read_bytes", lambda path: read(path) + b"# edited" * (path.name == "losses.py")
+    )
+    assert code_version(recbole_hyper.HAE) != before

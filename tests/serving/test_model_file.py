@@ -3,11 +3,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 import recbole_hyper
 from recbole_hyper import UserError
+from recbole_hyper.models.catalogue import find_model
+from recbole_hyper.tensor_files import write_tensors
+from tests import toy
 from tests.files import write
 
 RELEASED = Path(__file__).parent / "released"
@@ -20,7 +24,9 @@ def saved(trained):
 
 def rewritten(path, tensors=None, **metadata):
     with safe_open(path, "pt") as file:
-        save_file(load_file(path) | (tensors or {}), "changed.safetensors", file.metadata() | metadata)
+        write_tensors(
+            Path("changed.safetensors"), load_file(path) | (tensors or {}), file.metadata() | metadata
+        )
     return "changed.safetensors"
 
 
@@ -69,4 +75,42 @@ def test_it_is_as_readable_as_the_runs_other_files(saved):
 def test_it_holds_no_test_rows_and_no_paths(saved):
     with safe_open(saved, "pt") as file:
         assert "/" not in json.dumps(file.metadata())
-        assert len(file.get_tensor("rows.known.items")) == 720 + 120
+        assert len(file.get_tensor("served.0.item")) == 720 + 120
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "checkpoint.safetensors"])
+def test_zeroed_bytes_are_noticed(name):
+    recbole_hyper.run("HAE", output="run", epochs=1, **toy.pair())
+    content = bytearray(Path("run", name).read_bytes())
+    middle = len(content) // 2
+    content[middle : middle + 64] = bytes(64)
+    write(f"run/{name}", bytes(content))
+    with pytest.raises(UserError, match=f"{name} is damaged.*checksum"):
+        recbole_hyper.load("run") if name.startswith("model") else recbole_hyper.run(
+            output="run", resume=True
+        )
+
+
+def test_the_wrong_model_and_a_pickle_are_named_as_such(saved):
+    with pytest.raises(UserError, match="This file holds HAE, not HGCF"):
+        recbole_hyper.load(saved, model="HGCF")
+    torch.save({"state_dict": {}}, "BPR.pth")
+    with pytest.raises(UserError, match="is a pickle, such as a RecBole .pth"):
+        recbole_hyper.load("BPR.pth")
+
+
+@pytest.mark.parametrize("name", ["ItemKNN", "EASE", "SLIMElastic"])
+def test_recboles_own_solved_models_are_not_solved_again(trained, name, monkeypatch):
+    folder = trained(name)["output"]
+    monkeypatch.setattr(find_model(name), "__init__", None)
+    assert len(recbole_hyper.recommend(folder, "u1")) == 10
+
+
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("version-1/[PH]*.safetensors")), ids=lambda path: path.stem
+)
+def test_a_file_of_format_1_can_be_saved_in_todays(path):
+    old = recbole_hyper.load(path)
+    pd.testing.assert_frame_equal(
+        recbole_hyper.recommend(old.save("new.safetensors"), all=True), old.recommend(all=True)
+    )

@@ -1,4 +1,4 @@
-"""Folders that release 0.1.0 wrote. They stand for what users have stored, and are never written again."""
+"""Folders of format 1. They stand for what users have stored, and are never written again."""
 
 import json
 import shutil
@@ -41,3 +41,54 @@ def test_a_study_goes_on():
 @pytest.mark.parametrize("name", ["comparison", "run-HGCF"])
 def test_a_report_is_written(name):
     assert "HGCF" in recbole_hyper.report(copy_of(name)).read_text(encoding="utf-8")
+
+
+SHOPS = {"PolarAE": {}, "HCTS": toy.tiny_links(), "HGCF": toy.tiny_links()}
+
+
+@pytest.mark.parametrize("model", SHOPS)
+def test_a_run_keeps_its_lists_and_the_meaning_of_its_settings(model):
+    """Today's defaults would drop its dislikes, weigh its repeats, and withhold its source."""
+    folder, data = copy_of(f"shop-{model}"), toy.tiny_shop() | SHOPS[model]
+    for case in json.loads((folder / "lists.json").read_text()):
+        found = recbole_hyper.recommend(folder, **case["request"])
+        pd.testing.assert_frame_equal(
+            found, pd.DataFrame(case["lists"]), check_dtype=False, rtol=1e-4, atol=1e-6
+        )
+    stored = json.loads((folder / "result.json").read_text())
+    repeated = recbole_hyper.run(config_files=folder / "config.yaml", output="repeated", **data)
+    assert repeated["data"] == stored["data"]
+    assert repeated["test"] == pytest.approx(stored["test"])
+    for epochs in (3, 4):
+        resumed = recbole_hyper.run(output=folder, resume=True, epochs=epochs, **data)
+        assert (resumed["history"][:2], resumed["data"], resumed["epochs"]) == (
+            stored["history"],
+            stored["data"],
+            epochs,
+        )
+
+
+def test_a_study_keeps_the_meaning_of_its_settings():
+    folder = copy_of("shop-study")
+    stored = pd.read_csv(folder / "trials.csv")
+    assert recbole_hyper.run(config_files=folder / "best.yaml", **toy.tiny_shop())["valid"][
+        "ndcg@10"
+    ] == pytest.approx(stored["value"].max())
+    for trials in (3, 4):
+        assert (
+            recbole_hyper.tune(
+                "CrossKNN", output=folder, trials=trials, protocol="temporal", **toy.tiny_shop()
+            )["trials"]
+            == trials
+        )
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "trials.csv")[:2], stored)
+
+
+def test_a_comparison_goes_on_under_its_own_rules():
+    folder = copy_of("comparison")
+    for _ in range(2):
+        recbole_hyper.compare(
+            ["Pop"], baselines=None, seeds=[0], jobs=1, output=folder, data=toy.tiny_shop()["data"]
+        )
+        (run,) = json.loads((folder / "comparison.json").read_text())["runs"]["Pop"]
+        assert json.loads((folder / run / "result.json").read_text())["data"]["interactions"] == 128

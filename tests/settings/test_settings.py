@@ -7,7 +7,7 @@ import pytest
 import recbole_hyper
 from recbole_hyper import UserError, configure
 from recbole_hyper.experiment.entrants import plan
-from recbole_hyper.settings.layering import read_yaml
+from recbole_hyper.settings.yaml_files import read_yaml
 from tests import toy
 from tests.files import ROOT, write
 
@@ -55,13 +55,30 @@ def test_later_layers_win():
         ({"data": None}, "The target domain is missing"),
         ({"neg_sampling": None}, "cannot be switched off"),
         ({"model": "BPR", "neg_sampling": None}, "cannot be switched off"),
+        ({"latent_dimension": 8}, "latent_dimension belongs to another model, and HCTS would not use it"),
+        ({"eval_batch_size": 8}, "eval_batch_size would have no effect"),
+        ({"load_col.inter": ["user_id"]}, "load_col would have no effect"),
+        ({"trials": 8}, "trials would have no effect: it belongs to tune and compare"),
+        ({"seeds": [1, 2]}, "seeds would have no effect"),
+        ({"momentum": 0.5}, "only SGD has momentum"),
+        ({"merge_domains": True}, "keeps its two domains apart"),
+        ({"model": "AE", "source_data": None, "source_min_rating": 3}, "there is no source"),
+        ({"model": "AE", "neg_sampling": {"uniform": 2}}, "does not train on sampled pairs"),
+        ({"model": "PolarAE", "blend": "none", "link_weight": 3}, "blend=none leaves the item links out"),
+        ({"event_col": "kind"}, "event_col needs a weight for each event"),
+        ({"title_col": "name"}, "item_data, which is not given"),
+        ({"overwrite": True}, "overwrite needs the folder"),
+        ({"cutoff": "2024-01-01", "protocol": "strong"}, "cutoff makes its own split"),
+        ({"time_format": "days"}, "for target_domain.time_format|for source_domain.time_format"),
+        ({"data": ["a.csv", "b.csv"]}, "name their folder, or a pattern"),
+        ({"source_data": [{"data": "a.csv", "min_ratng": 3}]}, "Did you mean min_rating"),
         ({"model": "BPR", "embedding_size": "wide"}, "for embedding_size"),
     ],
     ids=str,
 )
 def test_a_mistake_stops_the_run_before_data_is_read(settings, message):
     with pytest.raises(UserError, match=message):
-        recbole_hyper.run(**{"data": "absent.csv", "source_data": "absent.csv"} | settings)
+        recbole_hyper.run(**{"model": "HCTS", "data": "absent.csv", "source_data": "absent.csv"} | settings)
     assert not list(Path().iterdir())
 
 
@@ -72,8 +89,17 @@ def test_a_mistake_stops_the_run_before_data_is_read(settings, message):
         ("seed: !!python/object/apply:os.getpid []\n", "line 1: not valid YAML"),
         ("", "holds no settings"),
         ("epochs=3\n", "holds no settings"),
+        ("topk: " + "[" * 5000 + "]" * 5000, "may nest 30 deep"),
+        ("topk:\n" + "".join(" " * n + "a:\n" for n in range(1, 999)), "may nest 30 deep"),
+        (
+            "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)),
+            "aliases included",
+        ),
+        ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(999)), "may nest 30 deep"),
+        ("topk: &a [*a]", "aliases included"),
         ("dataset: Zoë".encode("cp1252"), "not UTF-8"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_broken_yaml_file_is_named(text, message):
     with pytest.raises(UserError, match=f"bad.yaml.*{message}"):

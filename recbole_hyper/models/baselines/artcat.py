@@ -1,11 +1,12 @@
-from typing import Any
-
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.losses import info_nce_loss, pairwise_loss
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.models.base import VectorModel
 from recbole_hyper.models.baselines import blocks
 from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
@@ -32,11 +33,11 @@ class ARTCAT(VectorModel, TwoDomainModel):
     training_defaults = blocks.TRAINING_DEFAULTS
     search_space = {**blocks.SEARCH_SPACE, "contrastive_weight": log_range(0.01, 1.0)}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         size = self.settings.embedding_size
-        self.users = nn.ModuleDict({name: blocks.Table(self.total_num_users, size) for name in DOMAINS})
-        self.items = blocks.Table(self.total_num_items, size)
+        self.users = nn.ModuleDict({name: blocks.Embeddings(self.total_num_users, size) for name in DOMAINS})
+        self.items = blocks.Embeddings(self.total_num_items, size)
         self.mask = nn.Parameter(torch.zeros(size))
         self.encoder, self.decoder = (
             blocks.mlp([2 * size, 2 * size, size]),
@@ -51,13 +52,16 @@ class ARTCAT(VectorModel, TwoDomainModel):
             total = total + pairwise_loss(*scores)
             if name == "target":
                 distinct, rows = users.unique(return_inverse=True)
-                fused = self.user_vectors(distinct).index_select(0, rows)
+                fused = self._fused(distinct).index_select(0, rows)
                 total = total + pairwise_loss(
                     *blocks.pair_scores(fused, self.items.weight.detach(), items, negatives)
                 )
         return total
 
-    def user_vectors(self, users: Tensor) -> Tensor:
+    def user_vectors(self, query: Query) -> Tensor:
+        return self._fused(query.users)
+
+    def _fused(self, users: Tensor) -> Tensor:
         both = self._both(users)
         source, target = both.detach().unbind(1)
         offer = self.adapt_source(source)

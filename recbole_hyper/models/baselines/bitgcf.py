@@ -5,6 +5,9 @@ from pydantic import Field
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.models.base import VectorModel, cached_in_eval
 from recbole_hyper.models.baselines.gcf import GCF, FeaturePropagation, GCFSettings
 from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
@@ -27,7 +30,7 @@ class BiTGCF(VectorModel, TwoDomainModel):
     training_defaults = GCF.training_defaults
     search_space = {**GCF.search_space, "lambda_target": Range(low=0.5, high=1.0)}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         self.layers: Any = nn.ModuleDict(
             {name: FeaturePropagation(self.own_rows(name), self.settings, self.device) for name in DOMAINS}
@@ -59,8 +62,8 @@ class BiTGCF(VectorModel, TwoDomainModel):
             total = total + self.layers[name].loss(nodes[name], *triples)
         return total
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        return self.nodes()["target"][users]
+    def user_vectors(self, query: Query) -> Tensor:
+        return self.nodes()["target"][query.users]
 
     def item_vectors(self) -> Tensor:
         return self.nodes()["target"][self.target_num_users :]

@@ -19,7 +19,7 @@ class EmbeddingSettings(Strict):
     embedding_size: PositiveInt = 64
 
 
-class Table(nn.Module):
+class Embeddings(nn.Module):
     """An embedding table whose backward pass is several times faster on CPU than `nn.Embedding`'s."""
 
     def __init__(self, count: int, size: int, std: float = 0.02) -> None:

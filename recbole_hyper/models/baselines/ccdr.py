@@ -7,8 +7,11 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.losses import info_nce_loss, pointwise_loss
 from recbole_hyper.layers.propagation import normalised_graph
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import VectorModel, cached_in_eval
 from recbole_hyper.models.baselines import blocks
@@ -35,7 +38,7 @@ class _AttentionNetwork(nn.Module):
         edges = normalised_graph(rows, (0, 0))
         # A node with no neighbour attends to itself.
         self.edges = SparseMatrix.from_scipy(edges + sparse.diags(1.0 * (edges.getnnz(axis=1) == 0)), device)
-        self.embeddings = blocks.Table(sum(rows.shape), size)
+        self.embeddings = blocks.Embeddings(sum(rows.shape), size)
         self.transforms = nn.Parameter(torch.eye(size).repeat(settings.n_layers, 1, 1))
         self.attention = nn.Parameter(torch.randn(settings.n_layers, 2, size) / size**0.5)
 
@@ -87,7 +90,7 @@ class CCDR(VectorModel, TwoDomainModel):
         "inter_weight": log_range(1e-3, 0.3),
     }
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         self.networks: Any = nn.ModuleDict(
             {name: _AttentionNetwork(self.own_rows(name), self.settings, self.device) for name in DOMAINS}
@@ -118,8 +121,8 @@ class CCDR(VectorModel, TwoDomainModel):
         inter = contrast(shared, nodes["source"], shared) + contrast(shared, nodes["source"], their_items)
         return total + settings.intra_weight * intra + settings.inter_weight * inter
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        return self.target_nodes()[users]
+    def user_vectors(self, query: Query) -> Tensor:
+        return self.target_nodes()[query.users]
 
     def item_vectors(self) -> Tensor:
         return self.target_nodes()[self.target_num_users :]

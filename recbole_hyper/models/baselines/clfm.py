@@ -1,12 +1,12 @@
-from typing import Any
-
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
+from recbole_hyper.integration.capabilities import Capabilities
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import VectorModel
-from recbole_hyper.models.baselines.solved import Solved
+from recbole_hyper.models.baselines.solved import Solution, Solved
 from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import Range, log_range
@@ -26,15 +26,10 @@ class CLFM(VectorModel, Solved, TwoDomainModel):
     """
 
     Settings = CLFMSettings
-    keeps_solution = True
+    capabilities = Capabilities("two", "nothing")
     search_space = {"embedding_size": log_range(4, 64), "common_share": Range(low=0.1, high=0.9)}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
-        super().__init__(config, dataset)
-        self.register_buffer("users", torch.zeros(self.total_num_users, self.settings.embedding_size))
-        self.register_buffer("items", torch.zeros(self.target_num_items, self.settings.embedding_size))
-
-    def solve(self) -> None:
+    def solve(self) -> Solution:
         size = self.settings.embedding_size
         common = round(size * self.settings.common_share)
         generator = torch.Generator().manual_seed(self.seed)
@@ -57,16 +52,13 @@ class CLFM(VectorModel, Solved, TwoDomainModel):
             joint = pulls["source"][..., :common] + pulls["target"][..., :common]
             for name in DOMAINS:
                 _update(S[name], *torch.cat([joint, pulls[name][..., common:]], dim=-1))
-        self.users.copy_(U["target"] @ S["target"])
-        self.items.copy_(V["target"][: self.target_num_items])
+        return {"users": U["target"] @ S["target"], "items": V["target"][: self.target_num_items]}
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        self.ensure_solved()
-        return self.users[users]
+    def user_vectors(self, query: Query) -> Tensor:
+        return self.solution["users"][query.users]
 
     def item_vectors(self) -> Tensor:
-        self.ensure_solved()
-        return self.items
+        return self.solution["items"]
 
 
 def _update(factor: Tensor, up: Tensor, down: Tensor) -> None:

@@ -1,11 +1,13 @@
-from typing import Any
-
 from pydantic import Field
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
+from recbole_hyper.integration.capabilities import Audience, Capabilities
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.losses import pointwise_loss
-from recbole_hyper.models.base import Audience, VectorModel
+from recbole_hyper.layers.scoring import Query
+from recbole_hyper.models.base import VectorModel
 from recbole_hyper.models.baselines import blocks
 from recbole_hyper.models.two_domains import TwoDomainModel
 from recbole_hyper.settings.search import Range
@@ -22,14 +24,14 @@ class CMF(VectorModel, TwoDomainModel):
     """
 
     Settings = CMFSettings
-    serves = frozenset({Audience.SOURCE})
+    capabilities = Capabilities("two", serves=frozenset({Audience.SOURCE}))
     training_defaults = blocks.TRAINING_DEFAULTS
     search_space = {**blocks.SEARCH_SPACE, "alpha": Range(low=0.05, high=0.6)}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
-        self.users = blocks.Table(self.total_num_users, self.settings.embedding_size)
-        self.items = blocks.Table(self.total_num_items, self.settings.embedding_size)
+        self.users = blocks.Embeddings(self.total_num_users, self.settings.embedding_size)
+        self.items = blocks.Embeddings(self.total_num_items, self.settings.embedding_size)
 
     def loss(self, interaction: Interaction) -> Tensor:
         total, shares = self.no_loss(), {"source": self.settings.alpha, "target": 1 - self.settings.alpha}
@@ -38,8 +40,8 @@ class CMF(VectorModel, TwoDomainModel):
             total = total + shares[domain] * pointwise_loss(*scores)
         return total
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        return self.users(users)
+    def user_vectors(self, query: Query) -> Tensor:
+        return self.users(query.users)
 
     def item_vectors(self) -> Tensor:
         return self.items.weight[: self.target_num_items]

@@ -6,8 +6,11 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.losses import pointwise_loss
 from recbole_hyper.layers.propagation import scaled_by_degree
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.baselines import blocks
 from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
@@ -33,11 +36,11 @@ class CoNet(TwoDomainModel):
     training_defaults = {**blocks.TRAINING_DEFAULTS, "eval_step": 3, "stopping_step": 4}  # scoring is dear
     search_space = {**blocks.SEARCH_SPACE, "sparsity_weight": log_range(1e-6, 1e-2)}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         size, widths = self.settings.embedding_size, self.settings.mlp_hidden_size
-        self.users = blocks.Table(self.total_num_users, size, std=0.1)
-        self.items = blocks.Table(self.total_num_items, size, std=0.1)
+        self.users = blocks.Embeddings(self.total_num_users, size, std=0.1)
+        self.items = blocks.Embeddings(self.total_num_items, size, std=0.1)
         # The first layer acts on a concatenation, so its user half and item half can be applied apart.
         self.user_inputs = nn.ModuleDict({name: nn.Linear(size, widths[0]) for name in DOMAINS})
         self.item_inputs = nn.ModuleDict({name: nn.Linear(size, widths[0], bias=False) for name in DOMAINS})
@@ -61,9 +64,9 @@ class CoNet(TwoDomainModel):
             total = total + pointwise_loss(*self._logits(name, own + item_side, other))
         return total
 
-    def scores(self, users: Tensor) -> Tensor:
+    def scores(self, query: Query) -> Tensor:
         item_side = self.item_inputs["target"](self.items.weight[: self.target_num_items])
-        sides = zip(*self._user_sides("target", users), strict=True)
+        sides = zip(*self._user_sides("target", query.users), strict=True)
         # One user at a time, which keeps the hidden layers in the processor's cache.
         return torch.stack([self._logits("target", own + item_side, other) for own, other in sides])
 

@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from scipy import sparse
 from torch import Tensor
 
@@ -8,10 +10,11 @@ from recbole_hyper.errors import UserError
 from recbole_hyper.layers.propagation import degree_scale
 from recbole_hyper.layers.ranking import users_per_batch
 from recbole_hyper.layers.ridge import inverse_gram_columns
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.memory import require_memory
-from recbole_hyper.models.base import Audience
-from recbole_hyper.models.baselines.solved import HistoryModel
+from recbole_hyper.models.base import cached_in_eval
+from recbole_hyper.models.baselines.solved import CrossModel, Solution
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import Range, log_range
 
@@ -26,10 +29,11 @@ class CrossEASESettings(Strict):
     input_exponent: NonNegativeFloat = 0.2
     popularity_exponent: float = 0.0
     source_weight: NonNegativeFloat = 0.2
+    recency: float = Field(default=0.0, ge=0, le=4)
 
 
-class CrossEASE(HistoryModel):
-    """EASE (Steck, 2019) on degree-normalised rows, for one domain or two.
+class CrossEASE(CrossModel):
+    """EASE (Steck, 2019) on degree-normalised rows, for a target and any number of sources.
 
     Each target item is regressed on all other items, source items among them. `regularisation` is in
     units of the mean squared length of a target item's column, so that it carries over between data sets.
@@ -38,7 +42,6 @@ class CrossEASE(HistoryModel):
     """
 
     Settings = CrossEASESettings
-    serves = frozenset(Audience)
     search_space = {
         "regularisation": log_range(1.0, 100.0),
         "user_exponent": Range(low=0.0, high=0.6),
@@ -47,25 +50,22 @@ class CrossEASE(HistoryModel):
         "source_weight": [0.0, 0.1, 0.2, 0.4],
     }
 
-    def solve(self) -> None:
-        settings, n_items = self.settings, self.n_items
-        rows = self.rows[self.rows[:, :n_items].getnnz(axis=1) > 0]
-        self._input_scale = sparse.diags(
-            degree_scale(rows, 0, settings.input_exponent) * self.domains.column_weights
-        )
+    def solve(self) -> Solution:
+        settings, n_items, rows = self.settings, self.n_items, self.columns.strengths(self.data)
+        rows = rows[rows[:, :n_items].getnnz(axis=1) > 0]
+        input_scale = degree_scale(rows, 0, settings.input_exponent) * self.columns.column_weights
         users = sparse.diags(degree_scale(rows[:, :n_items], 1, settings.user_exponent))
-        X = (users @ rows @ self._input_scale).tocsr().astype(np.float32)
+        X = (users @ rows @ sparse.diags(input_scale)).tocsr().astype(np.float32)
         ridge = settings.regularisation * float(X[:, :n_items].power(2).sum()) / n_items
         size = min(X.shape)
         iterates = size**3 > _ITERATIVE_COST * X.nnz * n_items
         advice = "Filter rare items with item_inter_num_interval, or use CrossKNN."
         entries = X.shape[1] * n_items if iterates else size * (2 * size + n_items)
-        require_memory(4 * entries, f"CrossEASE on {size:,} users or items", advice)
+        require_memory(4 * entries, f"CrossEASE on {size:,} users or items", advice, self.device)
 
         # Off its diagonal, EASE's weights are C / (1 − diag C), where C = Xᵀ(XXᵀ + λ)⁻¹X = I − λ(XᵀX + λ)⁻¹.
         in_user_space = X.shape[0] < X.shape[1] and not iterates
-        self._users = SparseMatrix.from_scipy(X, self.device) if in_user_space else None
-        if self._users is None:
+        if not in_user_space:
             weights = self._inverse_columns(X, ridge, iterates)
             diagonal = weights.mul_(-ridge).diagonal().add_(1).clone()
         else:
@@ -73,17 +73,27 @@ class CrossEASE(HistoryModel):
             weights = (columns @ self._inverse_gram(X, ridge)).T
             own = columns.values * weights[columns.columns, columns.rows]
             diagonal = own.new_zeros(n_items).index_add_(0, columns.rows, own)
-        popularity = self.popularity.clamp_min(1) ** (settings.input_exponent + settings.popularity_exponent)
-        self._weights = weights.mul_(popularity / (1 - diagonal).clamp_min(1e-6)).contiguous()
+        popularity = self.as_tensor(rows.getnnz(axis=0)[:n_items])
+        output_scale = popularity.clamp_min(1) ** (settings.input_exponent + settings.popularity_exponent)
+        return {
+            "input_scale": self.as_tensor(input_scale),
+            "users": X if in_user_space else None,
+            "weights": weights.mul_(output_scale / (1 - diagonal).clamp_min(1e-6)).contiguous(),
+            "tie_break": popularity
+            * 1e-20,  # a history that the model makes nothing of falls back on popularity
+        }
 
-    def score_rows(self, rows: sparse.csr_matrix) -> Tensor:
-        inputs = rows @ self._input_scale
-        if self._users is None:
-            scores = SparseMatrix.from_scipy(inputs, self.device) @ self._weights
-        else:
-            scores = (self._users @ self.as_tensor(inputs.T.toarray())).T @ self._weights
-        # A history that the model makes nothing of falls back on popularity.
-        return scores.add_(self.popularity, alpha=1e-20)
+    def scores(self, query: Query) -> Tensor:
+        solution, inputs = self.solution, query.histories
+        inputs = replace(inputs, values=inputs.values * solution["input_scale"][inputs.columns])
+        if solution["users"] is None:
+            return (inputs @ solution["weights"]).add_(solution["tie_break"])
+        by_user = self._users() @ self.as_tensor(inputs.to_scipy().T.toarray())
+        return (by_user.T @ solution["weights"]).add_(solution["tie_break"])
+
+    @cached_in_eval
+    def _users(self) -> SparseMatrix:
+        return SparseMatrix.from_scipy(self.solution["users"], self.device)
 
     def _inverse_columns(self, X: sparse.csr_matrix, ridge: float, iterates: bool) -> Tensor:
         """The target items' columns of (XᵀX + λ)⁻¹."""

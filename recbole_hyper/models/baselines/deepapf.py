@@ -1,11 +1,12 @@
-from typing import Any
-
 import torch
 from pydantic import PositiveInt
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.losses import pointwise_loss
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.models.baselines import blocks
 from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
 
@@ -25,13 +26,13 @@ class DeepAPF(TwoDomainModel):
     training_defaults = {**blocks.TRAINING_DEFAULTS, "eval_step": 2, "stopping_step": 5}  # scoring is dear
     search_space = {**blocks.SEARCH_SPACE, "attention_size": [8, 16]}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         size, width = self.settings.embedding_size, self.settings.attention_size
         self.users = nn.ModuleDict(
-            {name: blocks.Table(self.total_num_users, size) for name in ("common", *DOMAINS)}
+            {name: blocks.Embeddings(self.total_num_users, size) for name in ("common", *DOMAINS)}
         )
-        self.items = blocks.Table(self.total_num_items, size)
+        self.items = blocks.Embeddings(self.total_num_items, size)
         # Row 0 reads the prediction off a product of vectors. The others are the attention's hidden layer.
         self.readouts = nn.ParameterDict(
             {name: torch.cat([torch.ones(1, size), torch.randn(width, size) / size**0.5]) for name in DOMAINS}
@@ -47,9 +48,9 @@ class DeepAPF(TwoDomainModel):
             total = total + pointwise_loss(*self._attend(name, read[0], read[1], self.is_shared[users]))
         return total
 
-    def scores(self, users: Tensor) -> Tensor:
+    def scores(self, query: Query) -> Tensor:
         items, rows = self.items.weight[: self.target_num_items], []
-        for batch in users.split(4):  # keeps the attention layer in the processor's cache
+        for batch in query.users.split(4):  # keeps the attention layer in the processor's cache
             read = [
                 (self.readouts["target"] * self.users[kind](batch)[:, None]) @ items.T
                 for kind in ("common", "target")

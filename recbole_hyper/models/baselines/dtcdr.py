@@ -2,10 +2,14 @@ from typing import Any, Literal
 
 import torch
 from recbole.data.interaction import Interaction
+from scipy import sparse
 from torch import Tensor, nn
 
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.losses import pointwise_loss
 from recbole_hyper.layers.propagation import scaled_by_degree
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import VectorModel, cached_in_eval
 from recbole_hyper.models.baselines import blocks
@@ -19,12 +23,12 @@ class DTCDRSettings(blocks.EmbeddingSettings):
 class _Domain(nn.Module):
     """A domain's rating embeddings, which are linear in a user's row or an item's column, and its MLPs."""
 
-    def __init__(self, rows: Any, size: int, device: torch.device) -> None:
+    def __init__(self, rows: sparse.csr_matrix, size: int, device: torch.device) -> None:
         super().__init__()
         self.by_user, self.by_item = (
             SparseMatrix.from_scipy(scaled_by_degree(each, 0.5, 0), device) for each in (rows, rows.T.tocsr())
         )
-        self.of_items, self.of_users = (blocks.Table(count, size, std=0.1) for count in rows.shape[::-1])
+        self.of_items, self.of_users = (blocks.Embeddings(count, size, std=0.1) for count in rows.shape[::-1])
         self.user_mlp, self.item_mlp = (blocks.mlp([size, 2 * size, size]) for _ in range(2))
 
     def item_vectors(self) -> Tensor:
@@ -42,7 +46,7 @@ class DTCDR(VectorModel, TwoDomainModel):
     training_defaults = blocks.TRAINING_DEFAULTS
     search_space = {**blocks.SEARCH_SPACE, "combination": ["max", "mean"]}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         size = self.settings.embedding_size
         self.domains: Any = nn.ModuleDict(
@@ -75,8 +79,8 @@ class DTCDR(VectorModel, TwoDomainModel):
             total = total + pointwise_loss(*(self.scale * each + self.offset for each in cosines))
         return total
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        return self.vectors()["target"][0][users]
+    def user_vectors(self, query: Query) -> Tensor:
+        return self.vectors()["target"][0][query.users]
 
     def item_vectors(self) -> Tensor:
         return self.vectors()["target"][1]

@@ -5,8 +5,12 @@ from pydantic import PositiveInt
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_hyper.integration.capabilities import Audience, Capabilities
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.losses import pairwise_loss
-from recbole_hyper.models.base import Audience, VectorModel
+from recbole_hyper.layers.scoring import Query
+from recbole_hyper.models.base import VectorModel
 from recbole_hyper.models.baselines import blocks
 from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
 
@@ -23,15 +27,17 @@ class EMCDR(VectorModel, TwoDomainModel):
     """
 
     Settings = EMCDRSettings
-    serves = frozenset({Audience.SOURCE})
+    capabilities = Capabilities("two", serves=frozenset({Audience.SOURCE}))
     training_defaults = blocks.TRAINING_DEFAULTS
     search_space = {**blocks.SEARCH_SPACE, "mapping_size": [64, 128, 256]}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         size = self.settings.embedding_size
-        self.users = nn.ModuleDict({name: blocks.Table(self.total_num_users, size) for name in DOMAINS})
-        self.items: Any = nn.ModuleDict({name: blocks.Table(self.total_num_items, size) for name in DOMAINS})
+        self.users = nn.ModuleDict({name: blocks.Embeddings(self.total_num_users, size) for name in DOMAINS})
+        self.items: Any = nn.ModuleDict(
+            {name: blocks.Embeddings(self.total_num_items, size) for name in DOMAINS}
+        )
         self.mapping = blocks.mlp([size, self.settings.mapping_size, size], nn.Tanh)
         self.register_buffer("is_mapping", torch.tensor(True))
 
@@ -49,9 +55,11 @@ class EMCDR(VectorModel, TwoDomainModel):
             total = total + (self.mapping(source) - target).square().sum(1).mean()
         return total
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        is_mapped = self.has_rows["source"][users, None] & self.is_mapping
-        return torch.where(is_mapped, self.mapping(self.users["source"](users)), self.users["target"](users))
+    def user_vectors(self, query: Query) -> Tensor:
+        is_mapped = self.has_rows["source"][query.users, None] & self.is_mapping
+        return torch.where(
+            is_mapped, self.mapping(self.users["source"](query.users)), self.users["target"](query.users)
+        )
 
     def item_vectors(self) -> Tensor:
         return self.items["target"].weight[: self.target_num_items]

@@ -1,5 +1,3 @@
-from typing import Any
-
 import torch
 from pydantic import Field
 from recbole.data.interaction import Interaction
@@ -7,10 +5,13 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from scipy import sparse
 from torch import Tensor, nn
 
+from recbole_hyper.integration.config import AnyConfig
+from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.losses import pointwise_loss
 from recbole_hyper.layers.propagation import normalised_graph
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
-from recbole_hyper.models.base import VectorModel, binary, cached_in_eval
+from recbole_hyper.models.base import VectorModel, cached_in_eval
 from recbole_hyper.models.baselines import blocks
 from recbole_hyper.settings.search import Range
 
@@ -27,7 +28,7 @@ class FeaturePropagation(nn.Module):
         super().__init__()
         self.n_users, self.dropout = rows.shape[0], settings.dropout_prob
         self.adjacency = SparseMatrix.from_scipy(normalised_graph(rows, (0.5, 0.5)), device)
-        self.embeddings = blocks.Table(sum(rows.shape), settings.embedding_size)
+        self.embeddings = blocks.Embeddings(sum(rows.shape), settings.embedding_size)
 
     def forward(self, nodes: Tensor) -> Tensor:
         messages = self.adjacency @ nodes
@@ -50,9 +51,9 @@ class GCF(VectorModel, GeneralRecommender):
     training_defaults = {**blocks.TRAINING_DEFAULTS, "learning_rate": 0.002}
     search_space = {**blocks.SEARCH_SPACE, "n_layers": [1, 2, 3], "dropout_prob": Range(low=0.0, high=0.5)}
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
-        self.layer = FeaturePropagation(binary(dataset.inter_matrix()), self.settings, self.device)
+        self.layer = FeaturePropagation(self.data.target.matrix(), self.settings, self.device)
 
     @cached_in_eval
     def nodes(self) -> Tensor:
@@ -65,8 +66,8 @@ class GCF(VectorModel, GeneralRecommender):
         users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
         return self.layer.loss(self.nodes(), users, items, interaction[self.NEG_ITEM_ID])
 
-    def user_vectors(self, users: Tensor) -> Tensor:
-        return self.nodes()[users]
+    def user_vectors(self, query: Query) -> Tensor:
+        return self.nodes()[query.users]
 
     def item_vectors(self) -> Tensor:
         return self.nodes()[self.n_users :]

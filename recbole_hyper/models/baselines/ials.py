@@ -1,9 +1,10 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from recbole_hyper.models.baselines.solved import FactorModel
 from recbole_hyper.settings.base import Strict
@@ -28,25 +29,26 @@ class iALS(FactorModel):
     }
 
     def factorise(self, rows: sparse.csr_matrix) -> np.ndarray:
-        with threadpool_limits(1, "blas"):  # `implicit` runs threads of its own
-            solver = self._solver()
+        with self._solver() as solver:
             solver.fit(rows, show_progress=False)
         return solver.item_factors
 
     def fit_users(self, rows: sparse.csr_matrix, item_factors: np.ndarray) -> np.ndarray:
-        with threadpool_limits(1, "blas"):
-            solver = self._solver()
+        with self._solver() as solver:
             solver.item_factors = item_factors
             return solver.recalculate_user(np.arange(rows.shape[0]), rows)
 
-    def _solver(self) -> Any:
+    @contextmanager
+    def _solver(self) -> Iterator[Any]:
         from implicit.cpu.als import AlternatingLeastSquares
+        from threadpoolctl import threadpool_limits
 
         settings = self.settings
-        return AlternatingLeastSquares(
-            self.rank,
-            settings.regularisation,
-            settings.confidence,
-            iterations=settings.iterations,
-            random_state=self.seed,
-        )
+        with threadpool_limits(1, "blas"):  # `implicit` runs threads of its own
+            yield AlternatingLeastSquares(
+                self.rank,
+                settings.regularisation,
+                settings.confidence,
+                iterations=settings.iterations,
+                random_state=self.seed,
+            )

@@ -3,7 +3,6 @@ import warnings
 import numpy as np
 from pydantic import PositiveInt
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from recbole_hyper.models.baselines.solved import FactorModel
 from recbole_hyper.settings.base import Strict
@@ -29,6 +28,7 @@ class NMF(FactorModel):
 
     def _solve(self, rows: sparse.csr_matrix, **options: object) -> tuple[np.ndarray, ...]:
         from sklearn.decomposition import non_negative_factorization  # slow to import
+        from sklearn.exceptions import ConvergenceWarning
 
         # With no tolerance, a user's factors do not depend on who else is in the batch.
         with warnings.catch_warnings():

@@ -1,8 +1,10 @@
-from scipy import sparse
+from dataclasses import replace
+
 from torch import Tensor
 
-from recbole_hyper.models.base import Audience
-from recbole_hyper.models.baselines.solved import HistoryModel
+from recbole_hyper.integration.capabilities import Audience
+from recbole_hyper.layers.scoring import Popularity, Query
+from recbole_hyper.models.baselines.solved import HistoryModel, Solution
 
 
 class Pop(HistoryModel):
@@ -11,10 +13,10 @@ class Pop(HistoryModel):
     It stands in for RecBole's class, which counts an item once a batch, sampled negatives included.
     """
 
-    serves = frozenset(Audience)
+    capabilities = replace(HistoryModel.capabilities, serves=frozenset(Audience))
 
-    def solve(self) -> None:
-        """The counts are all there is to know."""
+    def solve(self) -> Solution:
+        return {"counts": self.as_tensor(self.data.target.matrix().getnnz(axis=0))}
 
-    def score_rows(self, rows: sparse.csr_matrix) -> Tensor:
-        return self.popularity.repeat(rows.shape[0], 1)
+    def scores(self, query: Query) -> Tensor:
+        return Popularity(self.solution["counts"]).scores(query)

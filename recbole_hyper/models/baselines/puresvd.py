@@ -1,7 +1,6 @@
 import numpy as np
 from pydantic import PositiveInt
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 
 from recbole_hyper.models.baselines.solved import FactorModel
 from recbole_hyper.settings.base import Strict
@@ -19,6 +18,8 @@ class PureSVD(FactorModel):
     search_space = {"embedding_size": log_range(4, 256)}
 
     def factorise(self, rows: sparse.csr_matrix) -> np.ndarray:
+        from sklearn.utils.extmath import randomized_svd  # slow to import
+
         return randomized_svd(rows, self.rank, random_state=self.seed)[2].T
 
     def fit_users(self, rows: sparse.csr_matrix, item_factors: np.ndarray) -> np.ndarray:

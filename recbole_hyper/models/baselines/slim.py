@@ -3,11 +3,11 @@ import warnings
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
+from recbole_hyper.layers.scoring import Query
 from recbole_hyper.memory import require_memory
-from recbole_hyper.models.baselines.solved import HistoryModel
+from recbole_hyper.models.baselines.solved import HistoryModel, Solution
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import log_range
 
@@ -28,9 +28,9 @@ class SLIM(HistoryModel):
     Settings = SLIMSettings
     search_space = {"alpha": log_range(0.005, 0.5), "l1_ratio": log_range(0.005, 0.2)}
 
-    def solve(self) -> None:
+    def solve(self) -> Solution:
         require_memory(12 * self.n_items**2, f"SLIM on {self.n_items:,} items", "Use CrossKNN.")
-        settings, rows = self.settings, self.rows[: self.n_users]
+        settings, rows = self.settings, self.data.target.matrix()
         gram, by_item = np.ascontiguousarray((rows.T @ rows).toarray()), rows.T.tocsr()
         lengths = np.sqrt(gram.diagonal())
         weights = sparse.lil_matrix(gram.shape, dtype=np.float32)
@@ -44,12 +44,13 @@ class SLIM(HistoryModel):
             if len(others):
                 own_gram = gram.take(others, axis=0).take(others, axis=1)
                 weights[item, others] = self._regress(by_item[item].toarray()[0], own_gram, overlaps[others])
-        self._weights = weights.T.tocsr()
+        return {"weights": weights.T.tocsr()}
 
-    def score_rows(self, rows: sparse.csr_matrix) -> Tensor:
-        return self.as_tensor((rows @ self._weights).toarray())
+    def scores(self, query: Query) -> Tensor:
+        return self.as_tensor((query.histories.to_scipy() @ self.solution["weights"]).toarray())
 
     def _regress(self, column: np.ndarray, gram: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
+        from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import enet_path  # slow to import, and few runs need it
 
         # Given the Gram matrix, the solver reads nothing of the data but its shape and type.

@@ -1,7 +1,5 @@
 """What the harness adds to RecBole's own models: search spaces, and limits on their size."""
 
-from typing import Any
-
 from recbole_hyper.memory import require_memory
 from recbole_hyper.settings.search import Range, SearchSpace, log_range
 
@@ -31,9 +29,7 @@ def search_space(model: type, is_trained: bool) -> SearchSpace:
     return _SEARCH_SPACES.get(model.__name__, _ANY_TRAINED if is_trained else {})
 
 
-def require_room(model: type, dataset: Any) -> None:
+def require_room(model: type, n_items: int) -> None:
     if size := _BYTES_PER_ITEM_PAIR.get(model.__name__):
         advice = "Filter rare items with item_inter_num_interval, or use CrossEASE or CrossKNN."
-        require_memory(
-            size * dataset.item_num**2, f"{model.__name__} on {dataset.item_num - 1:,} items", advice
-        )
+        require_memory(size * n_items**2, f"{model.__name__} on {n_items - 1:,} items", advice)

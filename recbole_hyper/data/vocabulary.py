@@ -1,0 +1,52 @@
+"""Numbers for users' own ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """`names[n]` is the id with number n. Number 0 stands for no id: padding, or an unknown one.
+
+    It grows only at its end, so a number never changes its meaning.
+    """
+
+    names: np.ndarray
+
+    @classmethod
+    def of(cls, names: Sequence[str] | np.ndarray = ()) -> "Vocabulary":
+        """From distinct names, none of them empty."""
+        return cls(np.concatenate([[""], np.asarray(names, dtype=object)], dtype=object))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def numbers(self, names: Sequence[str] | np.ndarray) -> np.ndarray:
+        return self._index.get_indexer(pd.Index(names, dtype=object)).clip(min=0)
+
+    def extended(
+        self, other: "Vocabulary", used: np.ndarray | None = None
+    ) -> tuple["Vocabulary", np.ndarray]:
+        """With the names of `other` that it lacks, or only the `used` ones, and each one's number in it."""
+        numbers = self.numbers(other.names)
+        is_new = (numbers == 0) if used is None else (numbers == 0) & used
+        is_new[0] = False
+        if not is_new.any():
+            return self, numbers
+        numbers[is_new] = np.arange(is_new.sum()) + len(self)
+        return Vocabulary(np.concatenate([self.names, other.names[is_new]])), numbers
+
+    def in_tie_order(self, numbers: np.ndarray) -> np.ndarray:
+        """These numbers in an order that depends on their names alone, which is how ties are broken.
+
+        The order of a file would favour popular items, and let the place of held-out rows affect training.
+        """
+        return numbers[pd.util.hash_array(self.names[numbers], categorize=False).argsort()]
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.names, dtype=object)

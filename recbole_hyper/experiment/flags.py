@@ -1,0 +1,50 @@
+"""A flag is used, or refused. Only the keys of a YAML file, which many runs may share, are passed over."""
+
+from collections.abc import Iterator
+
+from recbole_hyper.data.corpus import Corpus
+from recbole_hyper.errors import UserError
+from recbole_hyper.integration.config import Config
+
+_OF_AN_OPTIMISER = (
+    "learner", "learning_rate", "learning_rate_decay", "momentum", "weight_decay", "weight_averaging",
+    "clip_grad_norm",
+)  # fmt: skip
+_OF_A_SOURCE = ("user_link_file_path", "item_link_file_path", "shared_items", "sources_are_earlier")
+
+
+def idle_flags(config: Config, flags: set[str]) -> Iterator[tuple[str, str]]:
+    """The flags that are valid settings, but can have no effect on this run, each with the reason."""
+    name, able, settings = config.model_class.__name__, config.capabilities, config.settings
+    for flag in sorted(flags):
+        key = flag.partition(".")[0]
+        is_of_a_source = key in _OF_A_SOURCE or (key.startswith("source_") and key != "source_data")
+        if is_of_a_source and not settings.source_domain.is_named:
+            yield flag, "there is no source"
+        elif key in _OF_AN_OPTIMISER and able.is_solved:
+            yield flag, f"{name} is solved at once, with no optimiser"
+        elif key == "momentum" and settings.learner not in ("sgd", "rsgd"):
+            yield flag, f"only SGD has momentum, and the learner is {settings.learner}"
+        elif (
+            key in ("train_neg_sample_args", "neg_sampling")
+            and able.trains_on != "rows"
+            and config[key] != {"distribution": "none"}
+        ):
+            yield flag, f"{name} does not train on sampled pairs"
+        elif key in ("overlap_batch_size", "train_epochs") and able.domains != "two":
+            yield flag, f"{name} does not train in phases"
+        elif key == "tail_ratio" and "tailpercentage" not in config["metrics"]:
+            yield flag, "only the metric TailPercentage reads it"
+        elif key == "merge_domains" and settings.merge_domains and able.domains == "two":
+            yield flag, f"{name} keeps its two domains apart"
+
+
+def refuse_flag(flag: str, reason: str) -> UserError:
+    return UserError(f"{flag} would have no effect: {reason}. Leave it out.")
+
+
+def require_order_if_asked(config: Config, corpus: Corpus) -> None:
+    if "recency" in config.flags and config["recency"] and not corpus.follows_time:
+        raise refuse_flag(
+            "recency", "it needs times, and a split that follows them, such as --protocol=temporal"
+        )

@@ -1,0 +1,160 @@
+"""A split in the numbering of one model: what that model may learn from, and what it is judged on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from recbole_hyper.data import version_1
+from recbole_hyper.data.corpus import Corpus
+from recbole_hyper.data.held_out import HeldOut, sampling_of
+from recbole_hyper.data.interactions import Interactions
+from recbole_hyper.data.logs import Data
+from recbole_hyper.data.parts import SHOWN, TEST, TRAIN, VALID
+from recbole_hyper.data.split import Split, require_timed_sources, split_corpus
+from recbole_hyper.errors import UserError
+from recbole_hyper.integration.config import Config
+from recbole_hyper.integration.datasets import CrossDomainDataset, dataset_for
+from recbole_hyper.integration.id_ranges import Arranged, arranged
+from recbole_hyper.integration.loaders import HeldOutLoader, TrainLoader, train_loader
+from recbole_hyper.log import logger
+from recbole_hyper.reading.corpus import read_corpus
+from recbole_hyper.settings.run import RunSettings
+
+_LABELS = {VALID: "validation", TEST: "test"}
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    split: Split
+    training: Arranged
+    valid: HeldOut
+    test: HeldOut
+
+    def summary(self) -> dict[str, Any]:
+        """The `data` block of result.json. Counts leave out the padding id."""
+        users, items, target = (
+            self.training.user_ranges,
+            self.training.item_ranges,
+            self.split.data.target.positives,
+        )
+        summary: dict[str, Any] = {
+            "users": users.target - 1,
+            "items": items.target - 1,
+            "interactions": int(target.pair_numbers.max()) + 1,
+            "shared_users": users.shared - 1,
+            "split": {
+                "train": len(self.training.target.pairs),
+                "valid": int(self.valid.n_relevant.sum()),
+                "test": int(self.test.n_relevant.sum()),
+            },
+        }
+        if self.training.sources:
+            rows = sum(len(log.pairs) for log in self.training.logs[1:])
+            summary["source"] = {
+                "users": len(users.source) - 1,
+                "items": len(items.source) - 1,
+                "interactions": rows,
+            }
+        return summary
+
+    def account(self) -> str:
+        summary = self.summary()
+        sizes = "{users:,} users, {items:,} items, {interactions:,} rows".format
+        split = "{train:,} training, {valid:,} validation, {test:,} test".format(**summary["split"])
+        if "source" not in summary:
+            return f"Data: {sizes(**summary)} ({split})"
+        shared = summary["shared_users"]
+        return (
+            f"Source: {sizes(**summary['source'])}\nTarget: {sizes(**summary)} ({split})\n"
+            f"Users: {shared:,} shared, {summary['source']['users'] - shared:,} source-only, "
+            f"{summary['users'] - shared:,} target-only"
+        )
+
+
+def prepare(corpus: Corpus, config: Config, *, to_test: bool = True) -> Prepared:
+    """The data of an experiment."""
+    if config.uses_sources:
+        require_timed_sources(corpus, config.settings)
+    return prepare_split(corpus, split_corpus(corpus, config.settings), config.settings, to_test=to_test)
+
+
+def prepare_split(
+    corpus: Corpus, split: Split, settings: RunSettings, learns: int = TRAIN, *, to_test: bool = True
+) -> Prepared:
+    """For a model that `learns` the training rows, or the validation rows too."""
+    numbered = split.up_to(max(learns, SHOWN))
+    training = arranged(split.data, [numbered[0] | split.in_catalogue, *numbered[1:]], split.up_to(learns))
+    data, arguments = split.data.renumbered(training), settings.eval_args
+    shown = data.keeping(split.up_to(SHOWN))
+    at_test = data.keeping(split.up_to(VALID)) if arguments.valid_is_input or learns == VALID else shown
+    is_judged = shown.target.has_user() | bool(arguments.split.cold_start)
+    valid = _held_out(VALID, data, split, shown, is_judged, training, corpus)
+    test = _held_out(TEST, data, split, at_test, is_judged | (corpus.cutoff is not None), training, corpus)
+    if to_test and not len(test.users) and (arguments.split.has_test or TEST in corpus.given):
+        raise UserError(
+            f"This split has no test rows: {len(training.target.pairs):,} rows of "
+            f"{training.user_ranges.target - 1:,} users are "
+            "all needed for training, or repeat earlier ones. Is the log read rightly, and is the "
+            "protocol meant for it?"
+        )
+
+    sample = version_1.against_sample if settings.format_version == 1 else HeldOut.against_sample
+    generator = torch.Generator().manual_seed(settings.seed)
+    if arguments.mode.valid != "full":
+        valid = sample(valid, *sampling_of(arguments.mode.valid, training.target), generator)
+    if corpus.negatives is not None:
+        test = test.against_given(corpus.negatives)
+    elif arguments.mode.test != "full":
+        test = sample(test, *sampling_of(arguments.mode.test, training.target), generator)
+    prepared = Prepared(split, training, valid, test)
+    logger.info("%s", prepared.account())
+    return prepared
+
+
+def all_rows(corpus: Corpus) -> Arranged:
+    """Every positive, for a model that will serve."""
+    data = corpus.data if corpus.follows_time else corpus.data.without_times()
+    positives = [log.is_positive for log in data.logs]
+    return arranged(data, positives, positives)
+
+
+def load_data(config: Config) -> tuple[TrainLoader, HeldOutLoader, HeldOutLoader]:
+    """Training, validation and test loaders, as RecBole's `create_dataset` and `data_preparation` give."""
+    settings = config.settings
+    prepared = prepare(read_corpus(settings), config)
+    dataset = dataset_for(config, prepared.training)
+    target = dataset.target_domain_dataset if isinstance(dataset, CrossDomainDataset) else dataset
+    valid = prepared.valid.of_at_most(settings.max_valid_users, settings.seed)
+    return (
+        train_loader(config, dataset),
+        HeldOutLoader(config, target, valid),
+        HeldOutLoader(config, target, prepared.test),
+    )
+
+
+def _held_out(
+    part: int, data: Data, split: Split, inputs: Data, is_judged: np.ndarray, training: Data, corpus: Corpus
+) -> HeldOut:
+    known = inputs.target if part == VALID else data.target[split.up_to(VALID)[0]]
+    rows = data.target[split.parts[0] == part].pairs
+    if corpus.cutoff is not None:  # the only split that can part a pair's rows
+        rows = rows[~known.contains(rows.keys)]
+    elif len(rows) and not is_judged[rows.user].any():
+        raise UserError(f"No user of the {_LABELS[part]} rows has training rows. Do the ids match?")
+    if count := int((~is_judged[rows.user]).sum()):
+        logger.warning("%d %s rows are left out: their users have no training rows.", count, _LABELS[part])
+    rows = rows[is_judged[rows.user]]
+    if count := int(np.isin(rows.item, np.flatnonzero(training.target.has_item()), invert=True).sum()):
+        logger.info(
+            "%s %s rows have items unknown to training. They still count.", f"{count:,}", _LABELS[part]
+        )
+
+    def matrix(log: Interactions) -> sparse.csr_matrix:
+        whole = log.matrix()
+        whole.resize(len(log.users), len(training.items))
+        return whole
+
+    return HeldOut(inputs, matrix(known), matrix(rows), np.bincount(rows.user, minlength=len(data.users)))

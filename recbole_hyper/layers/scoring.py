@@ -1,0 +1,75 @@
+"""The one way in which anything is asked for scores: histories in, scores out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+from recbole_hyper.layers.sparse import SparseMatrix
+
+
+@dataclass(frozen=True)
+class Query:
+    """Some users, each with a row of `histories` in the columns that the model reads."""
+
+    # The model's number for each, which is 0 for one that it has not learned from.
+    users: Tensor
+    histories: SparseMatrix
+    # If given, other items' scores may be left at 0.
+    candidates: SparseMatrix | None = None
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __getitem__(self, rows: Tensor) -> "Query":
+        return Query(
+            self.users[rows], self.histories[rows], None if self.candidates is None else self.candidates[rows]
+        )
+
+
+class Scorer(Protocol):
+    def scores(self, query: Query) -> Tensor:
+        """A new table, with a row for each user and a column for each target item, the padding included."""
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The first scorer's scores, plus the others' times their weights."""
+
+    first: Scorer
+    others: Sequence[tuple[float, Scorer]]
+
+    def scores(self, query: Query) -> Tensor:
+        total = self.first.scores(query)
+        for weight, scorer in self.others:
+            total.add_(scorer.scores(query), alpha=weight)
+        return total
+
+
+@dataclass(frozen=True)
+class SameItems:
+    """Lifts the target items that a user has in a source, as one that was viewed is likely to be bought.
+
+    For each column of a history, `items` has that target item and `lifts` the share of the way from the
+    user's mean score to their best. Scores of any scale can be lifted in those terms.
+    """
+
+    scorer: Scorer
+    items: Tensor
+    lifts: Tensor
+
+    def scores(self, query: Query) -> Tensor:
+        scores, rows, columns = self.scorer.scores(query), query.histories.rows, query.histories.columns
+        spread = scores[:, 1:].amax(1) - scores[:, 1:].mean(1)
+        return scores.index_put_(
+            (rows, self.items[columns]), self.lifts[columns] * spread[rows], accumulate=True
+        )
+
+
+@dataclass(frozen=True)
+class Popularity:
+    counts: Tensor
+
+    def scores(self, query: Query) -> Tensor:
+        return self.counts.repeat(len(query), 1)

@@ -1,0 +1,1 @@
+"""From users' files, frames and matrices to the data spine."""

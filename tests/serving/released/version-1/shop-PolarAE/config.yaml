@@ -1,0 +1,74 @@
+model: PolarAE
+seed: 0
+source_domain:
+  data_path: /data
+  data: <DataFrame>
+target_domain:
+  data_path: /data
+  data: <DataFrame>
+valid_data: null
+test_data: null
+test_negatives: null
+user_link_file_path: null
+item_link_file_path: null
+remove_twins: true
+merge_domains: false
+epochs: 2
+train_epochs: null
+stopping_step: 3
+eval_step: 1
+train_batch_size: 16
+max_epoch_steps: null
+overlap_batch_size: 100
+train_neg_sample_args:
+  distribution: uniform
+  sample_num: 1
+  alpha: 1.0
+  dynamic: false
+  candidate_num: 0
+learner: adam
+learning_rate: 0.001
+learning_rate_decay: 1.0
+momentum: 0.0
+weight_averaging: 0.99
+weight_decay: 0.0
+clip_grad_norm: null
+retrain: false
+refit: false
+eval_args:
+  split:
+    LS: valid_and_test
+  order: auto
+  group_by: user
+  mode:
+    valid: uni5
+    test: uni5
+metrics:
+- Recall
+- MRR
+- NDCG
+- Hit
+- Precision
+topk:
+- 10
+valid_metric: null
+max_valid_users: 50000
+tail_ratio: 0.1
+use_gpu: true
+gpu_id: 0
+reproducibility: true
+show_progress: false
+checkpoint_dir: /saved
+embedding_size: 4
+radius: auto
+temperature: auto
+smoothing: auto
+smoothing_hops: auto
+user_dropout: 0.4
+hidden_share: 0.55
+sampled_items: 2048
+popularity_weight: auto
+user_balance: 0.15
+source_weight: 0.6
+link_weight: auto
+recency: 0.75
