@@ -22,7 +22,11 @@ def write_pair(folder: Path, rows: int, users: int, items: int) -> dict[str, Pat
         taste = tastes[user, random.integers(2, size=draws)]
         taste = np.where(random.random(draws) < 0.8, taste, _long_tailed(random, n_tastes, draws))
         item = taste * ITEMS_PER_TASTE + _long_tailed(random, ITEMS_PER_TASTE, draws)
-        log = pd.DataFrame({"user_id": user, "item_id": item}).drop_duplicates().head(rows // 2)
+        log = (
+            pd.DataFrame({"user_id": user, "item_id": item + items * (key != "data")})
+            .drop_duplicates()
+            .head(rows // 2)
+        )
         files[key] = folder / f"{key}.csv"
         log.to_csv(files[key], index=False)
     return files

@@ -54,10 +54,8 @@ class Interactions:
 
     def __getitem__(self, rows: np.ndarray) -> "Interactions":
         """The rows of a mask, or at these positions."""
-        if rows.dtype == bool:
-            if rows.all():
-                return self
-            rows = np.flatnonzero(rows)
+        if rows.dtype == bool and rows.all():
+            return self
         time = None if self.time is None else self.time[rows]
         arrays = self.user[rows], self.item[rows], self.weight[rows], time, self.is_positive[rows]
         return Interactions(self.users, self.items, *arrays)
@@ -75,20 +73,22 @@ class Interactions:
         """For each row, a number that stands for its user and item."""
         return pair_keys(self.user, self.item)
 
+    @cached_property
     def has_user(self) -> np.ndarray:
         """For each user, whether they have a row."""
-        return np.bincount(self.user, minlength=len(self.users)) > 0
+        return _marked(self.user, len(self.users))
 
+    @cached_property
     def has_item(self) -> np.ndarray:
-        return np.bincount(self.item, minlength=len(self.items)) > 0
+        return _marked(self.item, len(self.items))
 
     def contains(self, keys: np.ndarray) -> np.ndarray:
         return pd.Index(keys).isin(self.keys)
 
     def renumbered(self, users: Vocabulary, items: Vocabulary) -> "Interactions":
         """In these vocabularies, each extended by the ids that it lacks."""
-        users, user_numbers = users.extended(self.users, self.has_user())
-        items, item_numbers = items.extended(self.items, self.has_item())
+        users, user_numbers = users.extended(self.users, self.has_user)
+        items, item_numbers = items.extended(self.items, self.has_item)
         return replace(
             self, users=users, items=items, user=user_numbers[self.user], item=item_numbers[self.item]
         )
@@ -97,7 +97,12 @@ class Interactions:
     def pair_numbers(self) -> np.ndarray:
         """For each row, the number of its user-item pair, in order of first appearance."""
         keys = self.keys
-        return np.arange(len(keys)) if np.diff(np.sort(keys)).all() else pd.factorize(keys)[0]
+        keys.sort()
+        return (
+            pd.factorize(self.keys)[0]
+            if (keys[1:] == keys[:-1]).any()
+            else np.arange(len(keys), dtype=np.int32)
+        )
 
     @cached_property
     def pairs(self) -> "Interactions":
@@ -109,10 +114,18 @@ class Interactions:
         keys = rows.keys
         if (keys[1:] > keys[:-1]).all():
             return replace(rows)  # a copy, or it would be its own attribute, and be freed late
-        order = keys.argsort()
-        rows, starts = rows[order], np.flatnonzero(np.diff(keys[order], prepend=-1))
-        if len(starts) == len(rows):
+        if (
+            rows.time is None and (rows.weight == 1).all()
+        ):  # then the keys say all, and sort several times as fast
+            keys.sort()
+            rows = replace(rows, user=(keys >> 32).astype(np.int32), item=keys.astype(np.int32))
+        else:
+            order = keys.argsort()
+            rows, keys = rows[order], keys[order]
+        is_first = np.r_[True, keys[1:] != keys[:-1]]
+        if is_first.all():
             return rows
+        starts = np.flatnonzero(is_first)
         time = None if rows.time is None else np.maximum.reduceat(rows.time, starts)
         weight = np.add.reduceat(rows.weight, starts, dtype=np.float64).astype(np.float32)
         return replace(rows[starts], weight=weight, time=time)
@@ -120,9 +133,11 @@ class Interactions:
     def matrix(self, values: np.ndarray | None = None) -> sparse.csr_matrix:
         """Users × items, with a 1, or one of `values`, for each of its `pairs`."""
         pairs = self.pairs
-        offsets = np.r_[0, np.bincount(pairs.user, minlength=len(self.users)).cumsum()]
+        offsets = pairs.user.searchsorted(np.arange(len(self.users) + 1, dtype=pairs.user.dtype))
         values = np.ones(len(pairs), np.float32) if values is None else values
-        return sparse.csr_matrix((values, pairs.item, offsets), shape=(len(self.users), len(self.items)))
+        return sparse.csr_matrix(
+            (values, pairs.item.copy(), offsets), shape=(len(self.users), len(self.items))
+        )
 
     def seen(self) -> sparse.csr_matrix:
         """`matrix` of all rows, positive or not."""
@@ -138,4 +153,12 @@ class Interactions:
 
 
 def pair_keys(user: np.ndarray, item: np.ndarray) -> np.ndarray:
-    return (user.astype(np.int64, copy=False) << 32) | item
+    keys = np.left_shift(user, 32, dtype=np.int64)
+    return np.bitwise_or(keys, item, out=keys)
+
+
+def _marked(numbers: np.ndarray, size: int) -> np.ndarray:
+    mask = np.zeros(size, bool)
+    mask[numbers] = True
+    mask.flags.writeable = False
+    return mask

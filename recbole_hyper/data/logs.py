@@ -63,20 +63,20 @@ class Data:
         return self.with_logs([log[mask] for log, mask in zip(self.logs, masks, strict=True)])
 
     def without_times(self: AnyData) -> AnyData:
-        return self.with_logs([replace(log, time=None) for log in self.logs])
+        return self.with_logs([log if log.time is None else replace(log, time=None) for log in self.logs])
 
     def has_source_rows(self) -> np.ndarray:
         """For each user, whether a source has a positive of theirs."""
-        masks = [source.rows.positives.has_user() for source in self.sources]
+        masks = [source.rows.positives.has_user for source in self.sources]
         return np.logical_or.reduce([np.zeros(len(self.users), bool), *masks])
 
     def renumbered(self, like: "Data") -> "Data":
         """In the vocabularies of `like`, each extended by the ids that it lacks and that have rows."""
-        used = np.logical_or.reduce([log.has_user() for log in self.logs])
+        used = np.logical_or.reduce([log.has_user for log in self.logs])
         users, user_numbers = like.users.extended(self.users, used)
         logs, item_numbers = [], []
         for log, other in zip(self.logs, like.logs, strict=True):
-            items, numbers = other.items.extended(log.items, log.has_item())
+            items, numbers = other.items.extended(log.items, log.has_item)
             logs.append(
                 replace(log, users=users, items=items, user=user_numbers[log.user], item=numbers[log.item])
             )

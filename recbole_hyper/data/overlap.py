@@ -2,13 +2,14 @@
 
 import re
 
-import numpy as np
+import pandas as pd
 
 from recbole_hyper.data.interactions import Interactions, pair_keys
 from recbole_hyper.data.logs import Source
 from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
 
+_USERS_SAMPLED = 5000
 _STANDARD_DEVIATIONS = 4
 # Two logs that each number their items as they appear agree on their first rows, and on no others.
 _FEWEST_SHARED_PAIRS = 0.02
@@ -21,15 +22,18 @@ def has_same_catalogue(source: Source, target: Interactions) -> bool:
     """
     if not source.as_target.any():
         return False
-    is_shared = source.rows.has_user() & target.has_user()
+    is_shared = source.rows.has_user & target.has_user
     if not is_shared.any():
         return True
+    is_shared &= is_shared.cumsum() % (1 + is_shared.sum() // _USERS_SAMPLED) == 0
     ours, theirs = (rows[is_shared[rows.user]].matrix() for rows in (target, source.rows))
     if not (ours.nnz and theirs.nnz):
         return False
-    found = np.isin(
-        pair_keys(theirs.tocoo().row, source.as_target[theirs.indices]), pair_keys(*ours.nonzero())
-    ).sum()
+    found = (
+        pd.Index(pair_keys(theirs.tocoo().row, source.as_target[theirs.indices]))
+        .isin(pair_keys(*ours.nonzero()))
+        .sum()
+    )
     same_user = ours.getnnz(axis=1).astype(float) @ theirs.getnnz(axis=1)
     same_item = ours.getnnz(axis=0)[source.as_target].astype(float) @ theirs.getnnz(axis=0)
     by_chance, most = same_user * same_item / ours.nnz / theirs.nnz, min(ours.nnz, theirs.nnz)
@@ -39,7 +43,7 @@ def has_same_catalogue(source: Source, target: Interactions) -> bool:
 
 def check_overlap(source: Source, target: Interactions) -> None:
     """Stop if nothing is shared, and point out users whose ids differ only in spelling."""
-    in_source, in_target = source.rows.has_user(), target.has_user()
+    in_source, in_target = source.rows.has_user, target.has_user
     n_shared = int((in_source & in_target).sum())
     alike = []
     # With many shared users the logs spell them alike, and a few near misses are other people.

@@ -1,5 +1,6 @@
 """A corpus split: when each row, of every log, may be known."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,24 +43,33 @@ def split_corpus(corpus: Corpus, settings: RunSettings) -> Split:
     data = corpus.data if corpus.follows_time else corpus.data.without_times()
     if settings.format_version == 1:
         data = version_1.without_leaks(data, settings.remove_twins)
-    target, parts = data.target, corpus.given_parts.copy()
-    in_catalogue = corpus.is_main & target.is_positive
-    if (cutoff := corpus.cutoff) is None:
-        is_open = in_catalogue & (parts == TRAIN)
-        arguments = _drawing_only(settings, VALID not in corpus.given, TEST not in corpus.given)
-        parts[is_open] = assign_parts(target[is_open], data.has_source_rows(), arguments, settings.seed)
-        moments = _first_held_out(target, parts, settings.eval_args) if corpus.follows_time else None
-    else:
-        assert target.time is not None
-        times = [
-            validation_moment(target.time[in_catalogue], cutoff) if settings.eval_step else cutoff,
-            cutoff,
+    with ThreadPoolExecutor(1) as pool:  # the search for twins takes longer than the split, and needs none
+        searches = [
+            pool.submit(find_twins, each, data.target) if settings.remove_twins else None
+            for each in data.sources
         ]
-        parts = (target.time > times[0]) * np.int8(VALID) + (target.time > cutoff)
-        in_catalogue &= parts < TEST
-        moments = np.repeat(np.array(times)[:, None], len(data.users), axis=1)
-    source_parts = [_source_parts(source, target, parts, moments, settings) for source in data.sources]
+        parts, moments = _target_parts(corpus, data, settings)
+    source_parts = [
+        _source_parts(source, data.target, parts, moments, search.result() if search else None, settings)
+        for source, search in zip(data.sources, searches, strict=True)
+    ]
+    in_catalogue = corpus.is_main & data.target.is_positive & ((parts < TEST) | (corpus.cutoff is None))
     return Split(data, [parts, *source_parts], in_catalogue)
+
+
+def _target_parts(corpus: Corpus, data: Data, settings: RunSettings) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each row's part and, if the split follows time, each user's moments of validation and of the test."""
+    target, cutoff = data.target, corpus.cutoff
+    if cutoff is not None:
+        assert target.time is not None
+        start = validation_moment(target.time[target.is_positive], cutoff) if settings.eval_step else cutoff
+        parts = (target.time > start) * np.int8(VALID) + (target.time > cutoff)
+        return parts, np.repeat([[start], [cutoff]], len(data.users), axis=1)
+    parts = corpus.given_parts.copy()
+    is_open = target.is_positive & (parts == TRAIN)
+    arguments = _drawing_only(settings, VALID not in corpus.given, TEST not in corpus.given)
+    parts[is_open] = assign_parts(target[is_open], data.has_source_rows(), arguments, settings.seed)
+    return parts, _first_held_out(target, parts, settings.eval_args) if corpus.follows_time else None
 
 
 def can_be_placed_in_time(source: Source, target: Interactions) -> bool:
@@ -110,6 +120,7 @@ def _source_parts(
     target: Interactions,
     target_parts: np.ndarray,
     moments: np.ndarray | None,
+    twins: pd.DataFrame | None,
     settings: RunSettings,
 ) -> np.ndarray:
     rows, parts = source.rows, np.zeros(len(source.rows), np.int8)
@@ -131,11 +142,11 @@ def _source_parts(
     elif source.as_target.any():
         repeats = target.positives.contains(pair_keys(rows.user, source.as_target[rows.item]))
         withhold(repeats * TEST, "that repeat a user's target item")
-    if settings.remove_twins and len(twins := find_twins(source, target)):
+    if twins is not None and len(twins):
         reason = f"of {twins['source'].nunique():,} twin items, which the target lists too (see remove_twins)"
         withhold(_parts_of_twins(rows, twins, target, target_parts), reason)
     if settings.eval_args.split.strong:
-        withhold(target[target_parts == SHOWN].has_user()[rows.user] * SHOWN, "")
+        withhold(target[target_parts == SHOWN].has_user[rows.user] * SHOWN, "")
     if (
         len(rows.positives)
         and (parts[rows.is_positive] > SHOWN).all()
@@ -152,7 +163,7 @@ def _parts_of_twins(
 
     If they have none it goes too, so that what stays does not tell which rows are held out.
     """
-    at_risk = np.flatnonzero(np.isin(rows.item, twins["source"]) & target.has_user()[rows.user])
+    at_risk = np.flatnonzero(np.isin(rows.item, twins["source"]) & target.has_user[rows.user])
     matches = pd.DataFrame({"row": at_risk, "source": rows.item[at_risk]}).merge(twins)
     is_twin = np.isin(target.item, twins["target"]) & target.is_positive
     known_from = pd.Series(target_parts[is_twin]).groupby(target.keys[is_twin]).min()

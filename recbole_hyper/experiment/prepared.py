@@ -23,8 +23,6 @@ from recbole_hyper.log import logger
 from recbole_hyper.reading.corpus import read_corpus
 from recbole_hyper.settings.run import RunSettings
 
-_LABELS = {VALID: "validation", TEST: "test"}
-
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
@@ -90,15 +88,25 @@ def prepare_split(
     data, arguments = split.data.renumbered(training), settings.eval_args
     shown = data.keeping(split.up_to(SHOWN))
     at_test = data.keeping(split.up_to(VALID)) if arguments.valid_is_input or learns == VALID else shown
-    is_judged = shown.target.has_user() | bool(arguments.split.cold_start)
-    valid = _held_out(VALID, data, split, shown, is_judged, training, corpus)
-    test = _held_out(TEST, data, split, at_test, is_judged | (corpus.cutoff is not None), training, corpus)
+    valid_rows, test_rows = (data.target[split.parts[0] == part].pairs for part in (VALID, TEST))
+    known = _within(shown.target, training)
+    known_at_test = known.maximum(_within(valid_rows, training))
+    if corpus.cutoff is not None:  # the only split that can part a pair's rows
+        valid_rows = valid_rows[~shown.target.contains(valid_rows.keys)]
+        test_rows = test_rows[~data.target[split.up_to(VALID)[0]].contains(test_rows.keys)]
+        valid_rows = valid_rows[shown.target.has_user[valid_rows.user]]
+    elif not arguments.split.cold_start:
+        valid_rows, test_rows = (
+            _of_known_users(valid_rows, shown, "validation"),
+            _of_known_users(test_rows, shown, "test"),
+        )
+    valid = _held_out(valid_rows, shown, known, training, "validation")
+    test = _held_out(test_rows, at_test, known_at_test, training, "test")
     if to_test and not len(test.users) and (arguments.split.has_test or TEST in corpus.given):
         raise UserError(
-            f"This split has no test rows: {len(training.target.pairs):,} rows of "
-            f"{training.user_ranges.target - 1:,} users are "
-            "all needed for training, or repeat earlier ones. Is the log read rightly, and is the "
-            "protocol meant for it?"
+            f"This split has no test rows: the rows of all {training.user_ranges.target - 1:,} users are "
+            "needed for training, or repeat earlier ones. Is the log read rightly, and is the protocol "
+            "meant for it?"
         )
 
     sample = version_1.against_sample if settings.format_version == 1 else HeldOut.against_sample
@@ -135,26 +143,26 @@ def load_data(config: Config) -> tuple[TrainLoader, HeldOutLoader, HeldOutLoader
     )
 
 
+def _of_known_users(rows: Interactions, shown: Data, label: str) -> Interactions:
+    is_known = shown.target.has_user[rows.user]
+    if len(rows) and not is_known.any():
+        raise UserError(f"No user of the {label} rows has training rows. Do the ids match?")
+    if count := int((~is_known).sum()):
+        logger.warning("%d %s rows are left out: their users have no training rows.", count, label)
+    return rows[is_known]
+
+
 def _held_out(
-    part: int, data: Data, split: Split, inputs: Data, is_judged: np.ndarray, training: Data, corpus: Corpus
+    rows: Interactions, inputs: Data, known: sparse.csr_matrix, training: Data, label: str
 ) -> HeldOut:
-    known = inputs.target if part == VALID else data.target[split.up_to(VALID)[0]]
-    rows = data.target[split.parts[0] == part].pairs
-    if corpus.cutoff is not None:  # the only split that can part a pair's rows
-        rows = rows[~known.contains(rows.keys)]
-    elif len(rows) and not is_judged[rows.user].any():
-        raise UserError(f"No user of the {_LABELS[part]} rows has training rows. Do the ids match?")
-    if count := int((~is_judged[rows.user]).sum()):
-        logger.warning("%d %s rows are left out: their users have no training rows.", count, _LABELS[part])
-    rows = rows[is_judged[rows.user]]
-    if count := int(np.isin(rows.item, np.flatnonzero(training.target.has_item()), invert=True).sum()):
-        logger.info(
-            "%s %s rows have items unknown to training. They still count.", f"{count:,}", _LABELS[part]
-        )
+    is_learned = np.pad(training.target.has_item, (0, len(rows.items) - len(training.items)))
+    if count := int((~is_learned[rows.item]).sum()):
+        logger.info("%s %s rows have items unknown to training. They still count.", f"{count:,}", label)
+    return HeldOut(inputs, known, _within(rows, training), np.bincount(rows.user, minlength=len(rows.users)))
 
-    def matrix(log: Interactions) -> sparse.csr_matrix:
-        whole = log.matrix()
-        whole.resize(len(log.users), len(training.items))
-        return whole
 
-    return HeldOut(inputs, matrix(known), matrix(rows), np.bincount(rows.user, minlength=len(data.users)))
+def _within(rows: Interactions, training: Data) -> sparse.csr_matrix:
+    """Their matrix, without the items that the model has no number for."""
+    matrix = rows.matrix()
+    matrix.resize(len(rows.users), len(training.items))
+    return matrix

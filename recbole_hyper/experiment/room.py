@@ -1,6 +1,5 @@
 """Refuse a training that cannot fit, before anything is built."""
 
-from recbole_hyper.data.interactions import Interactions
 from recbole_hyper.data.logs import Data
 from recbole_hyper.integration.config import Config
 from recbole_hyper.memory import require_memory
@@ -17,10 +16,8 @@ def require_room_to_train(config: Config, data: Data) -> None:
     stock.require_room(config.model_class, len(data.items))
     if capabilities.is_solved:
         return  # these know their own needs
-    users, items = (
-        sum(int(has(log).sum()) for log in data.logs)
-        for has in (Interactions.has_user, Interactions.has_item)
-    )
+    users = sum(int(log.has_user.sum()) for log in data.logs)
+    items = sum(int(log.has_item.sum()) for log in data.logs)
     key = capabilities.size_setting
     size = config[key] if isinstance(config[key], int) else 64
     if capabilities.scores_all_items:

@@ -89,7 +89,7 @@ def _user_groups(
     config: Config, data: Prepared, ranking: Ranking, per_user: pd.DataFrame
 ) -> dict[str, dict[str, float]]:
     users, inputs = ranking.users, data.test.inputs
-    is_known = (inputs.target.has_user() | inputs.has_source_rows())[users]
+    is_known = (inputs.target.has_user | inputs.has_source_rows())[users]
     lengths = data.valid.known.getnnz(axis=1)[users]
     is_short, is_shared = (
         lengths <= np.median(lengths[is_known] if is_known.any() else 0),

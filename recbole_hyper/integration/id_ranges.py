@@ -53,16 +53,16 @@ def arranged(data: Data, numbered: Sequence[np.ndarray], learned: Sequence[np.nd
     """
     known = data.keeping(numbered)
     in_target, in_source, in_catalogue = (
-        known.target.has_user(),
+        known.target.has_user,
         known.has_source_rows(),
-        known.target.has_item(),
+        known.target.has_item,
     )
     users, user_numbers = _in_groups(
         data.users, in_target & in_source, in_target & ~in_source, in_source & ~in_target
     )
     is_linked = np.zeros(len(data.items), bool)
     for source in known.sources:
-        is_linked[source.as_target[source.rows.has_item()]] = True
+        is_linked[source.as_target[source.rows.has_item]] = True
     items, item_numbers = _in_groups(data.items, in_catalogue & is_linked, in_catalogue & ~is_linked)
 
     def renumbered(rows: Interactions, own_items: Vocabulary, numbers: np.ndarray) -> Interactions:
@@ -72,13 +72,13 @@ def arranged(data: Data, numbered: Sequence[np.ndarray], learned: Sequence[np.nd
 
     sources = []
     for source, present, mask in zip(data.sources, known.sources, learned[1:], strict=True):
-        as_target = item_numbers[source.as_target] * present.rows.has_item()
-        own = source.rows.items.in_tie_order(np.flatnonzero(present.rows.has_item() & (as_target == 0)))
+        as_target = item_numbers[source.as_target] * present.rows.has_item
+        own = source.rows.items.in_tie_order(np.flatnonzero(present.rows.has_item & (as_target == 0)))
         order = np.r_[0, np.flatnonzero(as_target)[as_target[as_target > 0].argsort()], own]
         sources.append(
             Source(
                 source.name,
-                renumbered(source.rows[mask], *_in_order(source.rows.items, order)),
+                renumbered(source.rows[mask], *source.rows.items.picked(order)),
                 as_target[order],
             )
         )
@@ -103,13 +103,4 @@ def pooled_source(data: Data) -> Source:
 
 
 def _in_groups(ids: Vocabulary, *groups: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
-    return _in_order(
-        ids, np.concatenate([[0], *(ids.in_tie_order(np.flatnonzero(group)) for group in groups)])
-    )
-
-
-def _in_order(ids: Vocabulary, order: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
-    """These of the ids, and each id's number among them."""
-    numbers = np.zeros(len(ids), np.int64)
-    numbers[order] = np.arange(len(order))
-    return Vocabulary(ids.names[order]), numbers
+    return ids.picked(np.concatenate([[0], *(ids.in_tie_order(np.flatnonzero(group)) for group in groups)]))

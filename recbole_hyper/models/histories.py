@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from recbole_hyper.data.interactions import Interactions, pair_keys
+from recbole_hyper.data.interactions import Interactions
 from recbole_hyper.data.logs import Data, Source
 from recbole_hyper.integration.capabilities import Audience, Capabilities
 from recbole_hyper.layers.scoring import SameItems, Scorer
@@ -28,14 +28,12 @@ class HistoryColumns:
         self._recency = 0.0 if learned.target.time is None else recency
         self._medians = [median_weight(log) if reads_weights else None for log in learned.logs]
         self._learned, self._source_weight = learned, source_weight
-        self._source_items = [
-            np.flatnonzero(log.has_item() & bool(source_weight)) for log in learned.logs[1:]
-        ]
+        self._source_items = [np.flatnonzero(log.has_item & bool(source_weight)) for log in learned.logs[1:]]
         widths = [len(learned.items), sum(map(len, self._source_items))]
         self.column_weights = np.repeat(np.array([1, source_weight], np.float32), widths)
         # With no user in common, a source's columns would never meet the target's. Its items must be the
         # link.
-        in_target = learned.target.has_user()
+        in_target = learned.target.has_user
         self._joins_by_item = [
             bool(source_weight and each.as_target.any() and not in_target[each.rows.user].any())
             for each in learned.sources
@@ -110,9 +108,9 @@ def recency_weights(pairs: Interactions, exponent: float) -> np.ndarray:
 
 def _share_of_pairs(source: Source, target: Interactions) -> float:
     """Of the target pairs of the source's users, the share that the source has too."""
-    pairs, rows = target.pairs[source.rows.has_user()[target.pairs.user]], source.rows
+    pairs, rows = target.pairs[source.rows.has_user[target.pairs.user]], source.rows
     return (
-        float(np.isin(pairs.keys, pair_keys(rows.user, source.as_target[rows.item])).mean())
+        float(replace(rows, item=source.as_target[rows.item]).contains(pairs.keys).mean())
         if len(pairs)
         else 0.0
     )

@@ -55,7 +55,7 @@ class Trained:
     def can_serve(self, data: Data) -> np.ndarray:
         """For each user of `data`, whether the model has learned from them, or can read their history."""
         data = data.with_items_of(self.learned)
-        able = data.target.positives.has_user() & self._serves(Audience.HISTORY)
+        able = data.target.positives.has_user & self._serves(Audience.HISTORY)
         able |= data.has_source_rows() & self._serves(Audience.SOURCE_HISTORY)
         able[: len(self.learned.users)] |= self._has_target_rows | (
             self._has_source_rows & self._serves(Audience.SOURCE)
@@ -76,7 +76,7 @@ class Trained:
 
     @cached_property
     def _has_target_rows(self) -> np.ndarray:
-        return self.learned.target.has_user() | (self._has_source_rows & self.config.settings.merge_domains)
+        return self.learned.target.has_user | (self._has_source_rows & self.config.settings.merge_domains)
 
     @cached_property
     def _has_source_rows(self) -> np.ndarray:

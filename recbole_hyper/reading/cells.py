@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,13 +26,14 @@ def ids(column: Column) -> tuple[Vocabulary, np.ndarray]:
     """The ids in order of first appearance, and each row's number: 0 if it is empty. `NA` is an id."""
     values = column.values
     if values.dtype.kind in "iu":
-        return Vocabulary.of(list(map(str, values.tolist()))), column.codes + 1
+        return Vocabulary.of(list(map(str, values.tolist()))), np.add(column.codes, 1, dtype=np.int32)
     if values.dtype.kind == "f":
         exact_up_to = 2.0 ** (np.finfo(values.to_numpy().dtype).nmant + 1)
         column.refuse(
             np.abs(values) >= exact_up_to, "is stored as a float, which has lost digits. Store ids as text."
         )
-    names = list(map(clean_id, values.tolist()))
+    cells = values.tolist()
+    names = cells if _are_clean(cells) else list(map(clean_id, cells))
     together = "\t".join(names)  # searched once, since there may be millions
     if "\n" in together:
         column.refuse(["\n" in name for name in names], "spans several lines. Is a quote unclosed?")
@@ -40,8 +42,17 @@ def ids(column: Column) -> tuple[Vocabulary, np.ndarray]:
             [bool(_ROUNDED.fullmatch(name)) for name in names],
             "was rounded by a spreadsheet. Export ids as text.",
         )
+    if names is cells:
+        return Vocabulary.of(names), np.add(column.codes, 1, dtype=np.int32)
     numbers, distinct = pd.factorize(np.array(["", *names], dtype=object))
-    return Vocabulary(distinct), column.spread(numbers[1:], 0)
+    return Vocabulary(distinct), column.spread(numbers[1:].astype(np.int32), 0)
+
+
+def _are_clean(cells: list[Any]) -> bool:
+    """Whether all are texts that `clean_id` would leave as they are. It is far faster than cleaning each."""
+    if set(map(type, cells)) != {str} or not all(cells):
+        return False
+    return list(map(str.strip, cells)) == cells and unicodedata.is_normalized("NFC", " ".join(cells))
 
 
 def numbers(column: Column, *, required: bool, advice: str = "") -> np.ndarray:

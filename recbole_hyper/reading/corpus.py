@@ -1,5 +1,6 @@
 """Read all the data that a run's settings name."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from recbole_hyper.reading.column import Column
 from recbole_hyper.reading.items import read_tags
 from recbole_hyper.reading.logs import Log
 from recbole_hyper.reading.negatives import read_negatives
-from recbole_hyper.reading.sources import with_sources
+from recbole_hyper.reading.sources import read_sources, with_sources
 from recbole_hyper.reading.target import follows_time, joined_parts, read_target, with_test_rows
 from recbole_hyper.reading.times import times
 from recbole_hyper.settings.domain import DomainSettings
@@ -22,7 +23,9 @@ from recbole_hyper.settings.run import RunSettings
 
 def read_corpus(settings: RunSettings, *, to_test: bool = True) -> Corpus:
     """Without `to_test`, test rows are read only where they decide which rows may be learned from."""
-    main, given = read_target(settings, to_test)
+    with ThreadPoolExecutor(1) as pool:
+        sources_read = pool.submit(read_sources, settings)
+        main, given = read_target(settings, to_test)
     target, parts = joined_parts(main, given)
     is_main, given_parts = parts == TRAIN, {*given, *[TEST] * (settings.test_data is not None)}
     negatives = None
@@ -32,7 +35,10 @@ def read_corpus(settings: RunSettings, *, to_test: bool = True) -> Corpus:
             target, parts = with_test_rows(target, parts, listed)
             is_main, given_parts = np.pad(is_main, (0, len(parts) - len(is_main))), given_parts | {TEST}
     in_time = follows_time(settings, main, given)
-    data, readings = with_sources(target, settings, in_time)
+    sources = sources_read.result()
+    for log in (main, *given.values(), *sources):
+        log.account_for_times(are_needed=in_time)
+    data = with_sources(target, sources, settings)
     if settings.item_data is not None:
         data = replace(
             data, tags=(tags := read_tags(settings.item_data, settings.target_domain, settings.title_col))
@@ -40,7 +46,7 @@ def read_corpus(settings: RunSettings, *, to_test: bool = True) -> Corpus:
         if not target.items.numbers(tags.items.names).any():
             raise UserError(f"item_data has no item of {main.origin}. Are the ids spelt alike?")
     cutoff = None if settings.eval_args.split.cutoff is None else _cutoff(settings, main)
-    readings = [each.for_histories() for each in (main.reading, *readings)]
+    readings = [log.reading.for_histories() for log in (main, *sources)]
     return Corpus(data, readings, in_time, is_main, parts, frozenset(given_parts), negatives, cutoff)
 
 

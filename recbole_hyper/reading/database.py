@@ -48,28 +48,28 @@ def require_room(origin: str, rows: int, columns: int) -> None:
 
 def fetch_column(connection: Database, field: str, rows: int, name: str, place: Place) -> Column:
     """The first `rows` cells of this field of the table `cells`."""
-    cells = f"(SELECT rowid AS place, {field} AS cell FROM cells WHERE rowid < {rows})"
-    relation = connection.sql(f"SELECT cell FROM {cells}")
+    relation = connection.sql(f"SELECT {field} AS cell FROM cells WHERE rowid < {rows}")
     if relation.types[0].id != "varchar":
         return Column.of(name, relation.df()["cell"], place)
-    if rows <= _FEW_ROWS:
-        return Column.of(name, np.ma.filled(np.ma.asarray(relation.fetchnumpy()["cell"]), ""), place)
-    # Whole numbers, as most ids and times are, need no strings at all. 007 is none: it would not come back.
-    others = (
-        f"SELECT 1 FROM {cells} WHERE cell IS NULL OR TRY_CAST(cell AS BIGINT)::VARCHAR IS DISTINCT FROM cell"
-    )
-    if connection.execute(f"{others} LIMIT 1").fetchone() is None:
-        return Column.of(
-            name, connection.execute(f"SELECT cell::BIGINT AS cell FROM {cells}").df()["cell"], place
-        )
-    connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE distinct_cells AS SELECT cell FROM {cells} WHERE cell IS NOT NULL "
-        "GROUP BY cell ORDER BY min(place)"
-    )
-    found = connection.execute(
-        f"SELECT place, distinct_cells.rowid AS code FROM {cells} JOIN distinct_cells USING (cell)"
-    ).fetchnumpy()
-    codes = np.full(rows, -1)
-    codes[found["place"]] = found["code"]
-    values = connection.execute("SELECT cell FROM distinct_cells").fetchnumpy()["cell"]
-    return Column(name, codes, pd.Index(values, dtype=object), place)
+    texts = relation.project("coalesce(cell, '') AS cell")
+    if rows > _FEW_ROWS:
+        if _whole_numbers(texts.limit(1000)) is not None and (numbers := _whole_numbers(texts)) is not None:
+            return Column.of(name, numbers, place)
+        distinct = texts.distinct().project("cell, hash(cell) AS digest").fetchnumpy()
+        if (digests := pd.Index(distinct["digest"])).is_unique:  # so a digest stands for exactly one text
+            codes, in_order = pd.factorize(_fetched(texts.project("hash(cell)")))
+            values = np.asarray(distinct["cell"])[digests.get_indexer(pd.Index(in_order))]
+            return Column(name, codes, pd.Index(values, dtype=object), place)
+    return Column.of(name, _fetched(texts), place)
+
+
+def _whole_numbers(texts: duckdb.DuckDBPyRelation) -> np.ndarray | None:
+    """Most ids and times are such, and need no strings at all. 007 is none: it would not come back."""
+    cast = texts.project("cell, TRY_CAST(cell AS BIGINT) AS number")
+    numbers = _fetched(cast.project("CASE WHEN number::VARCHAR = cell THEN number END"))
+    return None if np.ma.is_masked(numbers) else np.asarray(numbers)
+
+
+def _fetched(relation: duckdb.DuckDBPyRelation) -> np.ndarray:
+    (cells,) = relation.fetchnumpy().values()
+    return np.asanyarray(cells)

@@ -72,7 +72,7 @@ class _Rows:
                 to_skip -= len(skipped)
                 block = self._tidy(block)
                 n_lines += block.count("\n")
-                n_separators += block.count("\t")
+                n_separators += block.count("\t") if self.separator == "\t" else 0
                 has_quotes |= '"' in block
                 file.write(block)
             file.write(_END + "\n")
@@ -84,7 +84,7 @@ class _Rows:
             block = block.replace(self.header.separator, separator)
         if separator == " " and (block.startswith(" ") or any(each in block for each in ("\t", "  ", "\n "))):
             block = re.sub(r"(?m)^ ", "", re.sub(r"[ \t]+", " ", block))
-        if '  "' in block:  # DuckDB sees a quote after one space, but not after two
+        if '"' in block and '  "' in block:  # DuckDB sees a quote after one space, but not after two
             block = re.sub(rf'(?<={re.escape(separator)}) +(?="[^"\n {re.escape(separator)}])', "", block)
         if (
             block.startswith("\n") or "\n\n" in block

@@ -35,8 +35,12 @@ def id_rows(origin: str, columns: dict[str, Column], roles: Sequence[str]) -> Id
     if is_row.any():
         names = [(known.names, numbers, columns[role].name) for role, (known, numbers) in ids.items()]
         # Files joined with `cat` repeat their header.
-        repeats = [(known == name)[numbers] & (not name.isdecimal()) for known, numbers, name in names]
-        reasons["repeats of the header"] = np.logical_and.reduce(repeats)
+        if all(
+            columns[role].values.dtype.kind not in "iuf" and not columns[role].name.isdecimal()
+            for role in roles
+        ):
+            repeats = [(known == name)[numbers] for known, numbers, name in names]
+            reasons["repeats of the header"] = np.logical_and.reduce(repeats)
         if len(roles) > 1:
             first, last = int(is_row.argmax()), len(is_row) - 1 - int(is_row[::-1].argmax())
             reasons["a row of units"], reasons["a total"] = np.zeros((2, len(is_row)), bool)

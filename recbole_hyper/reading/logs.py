@@ -37,6 +37,8 @@ class Log:
     has_weights: bool
     n_read: int
     notes: tuple[str, ...] = ()
+    # Why its times are left out, if they could not be read.
+    time_error: UserError | None = None
 
     def only(self, mask: np.ndarray, reason: str) -> "Log":
         """The rows outside `mask` become only seen."""
@@ -49,6 +51,12 @@ class Log:
         if not self.rows.is_positive.any():
             raise UserError(f"No rows of {self.origin} are left to learn from: {'; '.join(self.notes)}.")
         return self
+
+    def account_for_times(self, *, are_needed: bool) -> None:
+        if self.time_error and are_needed:
+            raise self.time_error
+        if self.time_error:
+            logger.warning("The times are not needed here, and are left out. %s", self.time_error)
 
     def within_counts(self) -> "Log":
         """Without the users and items that have too few or too many rows, until none is left."""
@@ -67,7 +75,7 @@ class Log:
         reason = "outside " + " or ".join(
             f"{role}_inter_num_interval {each}" for role, each in limits.items()
         )
-        return self.only(pairs.has_user()[self.rows.user] & pairs.has_item()[self.rows.item], reason)
+        return self.only(pairs.has_user[self.rows.user] & pairs.has_item[self.rows.item], reason)
 
     def account(self) -> str:
         positives = self.rows.positives
@@ -92,10 +100,14 @@ def read_log(
         columns = read_columns(source, _wanted(settings, time_need, may_lack), settings)
     table = id_rows(origin, columns, ("user", "item"))
     (users, user), (items, item) = table.ids.values()
-    rows = replace(Interactions.of(users, items, user, item), time=_times(table.columns, settings, time_need))
+    rows = Interactions.of(users, items, user, item)
     notes = tuple(f"{count:,} dropped as {reason}" for reason, count in table.dropped.items())
     log = Log(origin, rows, table.columns["user"].place, settings, False, len(columns["user"].codes), notes)
-    log = _filtered(_weighed(log, table.columns), table.columns, "rating" not in may_lack)
+    log = _filtered(
+        _weighed(_timed(log, table.columns, time_need), table.columns),
+        table.columns,
+        "rating" not in may_lack,
+    )
     return _without_repeats(log) if settings.rm_dup_inter else log
 
 
@@ -148,16 +160,17 @@ def _choose(
     return chosen
 
 
-def _times(columns: dict[str, Column], settings: DomainSettings, need: TimeNeed) -> np.ndarray | None:
+def _timed(log: Log, columns: dict[str, Column], need: TimeNeed) -> Log:
+    settings = log.reading
     if "time" not in columns or settings.time_col is False:
-        return None
+        return log
     try:
-        return times(columns["time"], settings) + (clock_times(columns["clock"]) if "clock" in columns else 0)
+        time = times(columns["time"], settings) + (clock_times(columns["clock"]) if "clock" in columns else 0)
     except UserError as error:
         if need != "optional" or settings.time_col or settings.time_format or settings.rm_dup_inter:
             raise
-        logger.warning("The times are not needed here, and are left out. %s", error)
-        return None
+        return replace(log, time_error=error.with_traceback(None))
+    return replace(log, rows=replace(log.rows, time=time))
 
 
 def _weighed(log: Log, columns: dict[str, Column]) -> Log:

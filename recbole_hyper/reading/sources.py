@@ -11,21 +11,25 @@ from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
 from recbole_hyper.reading.domain import read_domain
 from recbole_hyper.reading.links import read_links, with_linked_users
+from recbole_hyper.reading.logs import Log
 from recbole_hyper.settings.domain import DomainSettings
 from recbole_hyper.settings.run import RunSettings
 
 
-def with_sources(
-    target: Interactions, settings: RunSettings, follows_time: bool
-) -> tuple[Data, list[DomainSettings]]:
-    sources: list[Source] = []
-    readings, users, own = [], target.users, settings.target_domain
-    for name, domain in settings.sources.items():
+def read_sources(settings: RunSettings) -> list[Log]:
+    own, logs = settings.target_domain, []
+    for domain in settings.sources.values():
         # What is set for all logs at once need not be in every one.
         may_lack = tuple(
             role for role in ("weight", "event", "time") if domain.column_for(role) == own.column_for(role)
         )
-        log = read_domain(domain, settings, "if_any" if follows_time else "optional", may_lack)
+        logs.append(read_domain(domain, settings, "optional", may_lack))
+    return logs
+
+
+def with_sources(target: Interactions, logs: list[Log], settings: RunSettings) -> Data:
+    sources, users, own = [], target.users, settings.target_domain
+    for (name, domain), log in zip(settings.sources.items(), logs, strict=True):
         logger.info(
             "Source: %s", log.account() + "; it has no weights" * (own.is_weighted and not log.has_weights)
         )
@@ -39,9 +43,8 @@ def with_sources(
         users, numbers = users.extended(rows.users)
         rows = replace(rows, users=users, user=numbers[rows.user])
         sources.append(_as_source(name, rows, replace(target, users=users), domain, settings))
-        readings.append(log.reading)
     data = Data(target, tuple(sources))
-    return data.with_logs([replace(log, users=users) for log in data.logs]), readings
+    return data.with_logs([replace(log, users=users) for log in data.logs])
 
 
 def _as_source(

@@ -65,7 +65,7 @@ def _time_need(settings: RunSettings, n_given: int) -> TimeNeed:
 def _require_histories(log: Log) -> None:
     """With one row for each user, nothing says which items go together. Most often the file was misread."""
     rows = log.rows.positives
-    if rows.pair_numbers.max() + 1 == rows.has_user().sum():
+    if rows.pair_numbers.max() + 1 == rows.has_user.sum():
         user, item = rows.users.names[rows.user[0]], rows.items.names[rows.item[0]]
         raise UserError(
             f"{log.origin} has one row for each user, so there is nothing to learn. The first has the user "

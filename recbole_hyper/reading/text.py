@@ -55,19 +55,18 @@ def require_readable(path: Path) -> None:
 def blocks(path: Path, encoding: str | None, size: int = _BLOCK) -> Iterator[str]:
     """The text in blocks of whole lines, each ended by \\n."""
     advice = "Save it as UTF-8, or name its encoding, as in --encoding=cp1252 or --encoding=utf-16."
-    lines = 0
     try:
         with _opened(path, "rt", encoding or "utf-8") as file:
             while block := file.read(size):
                 block += (rest := file.readline(MAX_LINE_BYTES))
                 if len(rest) == MAX_LINE_BYTES:
                     raise UserError(f"{path} has a line of over 2 MB. Give one row for each interaction.")
-                if (position := block.find("\0")) >= 0:
-                    line = lines + block.count("\n", 0, position) + 1
+                if "\0" in block:
+                    file.seek(0)
+                    line = next(number for number, each in enumerate(file, 1) if "\0" in each)
                     raise UserError(
                         f"{path}, line {line}: a NUL character, which text does not hold. {advice}"
                     )
-                lines += block.count("\n")
                 # Files joined with `cat` have a byte order mark at each joint.
                 yield block.replace("\n\ufeff", "\n").removeprefix("\ufeff") + "\n" * (
                     not block.endswith("\n")

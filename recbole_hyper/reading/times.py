@@ -1,6 +1,7 @@
 """Read a column as exact times: nanoseconds since 1970, in UTC."""
 
 import re
+import threading
 import warnings
 from decimal import Decimal
 
@@ -23,6 +24,7 @@ _ZONES = {
     "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "EDT": -4, "EST": -5, "CDT": -5, "MDT": -6,
     "MST": -7, "PDT": -7, "PST": -8,
 }  # fmt: skip
+_WARNING_FILTERS = threading.Lock()  # they are the process's, and two logs may be read at once
 _OUT_OF_RANGE = "is outside the years 1678 to 2261. If it stands for no date, remove the row."
 
 
@@ -133,7 +135,7 @@ def _dates(column: Column, texts: pd.Series, day_first: bool | None) -> pd.Serie
     fields = texts.str.extract(_THREE_NUMBERS)
     is_numeric = fields[0].notna()
     day_first = _is_day_first(column, fields, day_first)
-    with warnings.catch_warnings():
+    with _WARNING_FILTERS, warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         # The format of the first value is fast where it fits, and the rest are parsed one by one.
         for spelling in (None, "mixed"):

@@ -215,6 +215,6 @@ def _probe(trained: Trained) -> Tensor:
     """A few scores, by which loading proves that it rebuilt the same model."""
     trained.model.eval()
     learned = trained.learned
-    users = np.flatnonzero(learned.target.has_user())[:4]
+    users = np.flatnonzero(learned.target.has_user)[:4]
     query = trained.query(learned.keeping([np.isin(log.user, users) for log in learned.logs]))
     return trained.scores(query[torch.from_numpy(users).to(trained.device)])[:, 1:257].cpu().contiguous()

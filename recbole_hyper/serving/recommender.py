@@ -48,7 +48,7 @@ class Recommender:
         self.name: str = self._trained.config["model"]
         self.serves: frozenset[Audience] = self._trained.capabilities.serves
         self._in_target, self._in_source = (
-            self._served.target.positives.has_user(),
+            self._served.target.positives.has_user,
             self._served.has_source_rows(),
         )
         self._can_serve = self._trained.can_serve(self._served)
@@ -215,7 +215,7 @@ class Recommender:
         return self._scored(names, numbers, self.everyone, self.seen)
 
     def _from_histories(self, data: Data, asked: np.ndarray | None) -> Iterator[_Scored]:
-        names, usable = data.users.names, data.target.positives.has_user() | data.has_source_rows()
+        names, usable = data.users.names, data.target.positives.has_user | data.has_source_rows()
         others = () if asked is None else self._known_users(asked[data.users.numbers(asked) == 0])
         if len(names) == 1 and asked is not None:
             raise UserError(

@@ -12,7 +12,11 @@ from scipy import sparse
 
 import recbole_hyper
 from recbole_hyper import UserError
+from recbole_hyper.data.interactions import Interactions
+from recbole_hyper.data.logs import Source
 from recbole_hyper.data.sampler import NegativeSampler
+from recbole_hyper.data.twins import find_twins
+from recbole_hyper.data.vocabulary import Vocabulary
 from recbole_hyper.experiment.prepared import prepare
 from recbole_hyper.reading.corpus import read_corpus
 from tests import toy
@@ -208,3 +212,21 @@ def test_a_joint_epoch_covers_every_row_of_both_domains(source_users):
             [torch.stack([batch[f"{domain}_user_id"], batch[f"{domain}_item_id"]]) for batch in batches], 1
         )
         assert seen.unique(dim=1).shape[1] == train.dataset.inter_matrix(domain=domain).nnz
+
+
+@given(st.integers(0, 1000), st.integers(4, 60), st.integers(0, 7))
+def test_the_quick_search_for_twins_misses_no_strict_pair(seed, n_fans, n_lacking):
+    random = np.random.default_rng(seed)
+    target, source = random.random((2, 100, 30)) < 0.1
+    fans = random.permutation(100)[:n_fans]
+    source[:, 7], target[:, 9] = np.isin(range(100), fans), np.isin(range(100), fans[n_lacking:])
+    source[:, 1] = target[:, 1] = np.arange(100) > 0  # so that all are shared
+    users, items = (Vocabulary.of(list(map(str, range(count)))) for count in (100, 30))
+    logs = [
+        Interactions.of(users, items, *(side + 1 for side in each[1:].nonzero())) for each in (source, target)
+    ]
+    found = find_twins(Source("source", logs[0], np.zeros(31, int)), logs[1])
+    common, either = (source[1:, 7] & target[1:, 9]).sum(), (source[1:, 7] | target[1:, 9]).sum()
+    assert ((found["source"] == 8) & (found["target"] == 10)).any() == (
+        common >= 4 and common / either >= 0.9
+    )

@@ -29,7 +29,7 @@ def test_strong_generalisation_keeps_its_users_out_of_both_domains():
     assert (len(data.valid.users), len(data.test.users)) == (12, 12)
     assert not set(data.valid.users) & set(data.test.users)
     for part in (data.valid, data.test):
-        assert not any(log.has_user()[part.users].any() for log in data.training.logs)
+        assert not any(log.has_user[part.users].any() for log in data.training.logs)
         assert set(part.known.getnnz(axis=1)[part.users]) == {8}
         assert set(part.n_relevant[part.users]) == {2}
 

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import recbole_hyper
 from recbole_hyper import UserError
+from tests import toy
 from tests.reading.test_reading import read
 
 
@@ -106,7 +108,10 @@ def test_a_date_column_and_a_time_column_are_one_moment():
 
 
 def test_unreadable_times_stop_only_what_needs_them(caplog):
-    assert read("user,item,date\nu,x,soon\n").rows.time is None
+    toy.pair()["data"].assign(date="soon").to_csv("undated.csv", index=False)
+    recbole_hyper.run("Pop", data="undated.csv")
+    with pytest.raises(UserError, match="undated.csv, line 2: date 'soon' is not a date"):
+        recbole_hyper.fit(toy.pair()["data"].assign(date="2024-01-01"), source_data="undated.csv")
     assert "line 2: date 'soon' is not a date" in caplog.text
     assert read("user,item,date\nu,x,soon\n", "if_any", time_col=False).rows.time is None
     with pytest.raises(UserError, match="is not a date"):
