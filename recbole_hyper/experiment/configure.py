@@ -57,6 +57,7 @@ def resolve(layers: Sequence[Mapping[str, Any]], command_keys: Collection[str] =
     if values.get("test_negatives") is not None:
         # The protocol of published negatives, whose tested models have seen all rows but the test rows.
         defaults |= {"eval_args": PROTOCOLS["leave_one_out"], "retrain": values.get("valid_data") is None}
+        defaults["target_min_rating"] = "none"  # the test rows are fixed, whatever their ratings
     elif _has_given_parts(values) and not is_version_1:
         defaults |= {"eval_args": {"order": "auto"}}
     values = combine([defaults, values, {"model": catalogue.name_of(model_class)}])

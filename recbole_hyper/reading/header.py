@@ -46,20 +46,18 @@ def find_header(origin: str, start: str, wanted: Wanted, settings: DomainSetting
     if not (early := early[:_EARLY_LINES]):
         raise UserError(f"{origin} has no rows.")
     separators = [settings.field_separator] if settings.field_separator else SEPARATORS
-    for place, (number, line) in enumerate(early if settings.header is not False else []):
-        for separator in separators:
-            if wanted.is_header(names := split_line(line, separator)):
-                below = [split_line(each, separator) for _, each in early[place + 1 :]]
-                header = _header(origin, names, separator, number)
-                if not settings.header and _is_like(names, below, wanted.choose(header)):
-                    raise UserError(
-                        f"{origin}, line {number}: {some(names)} look like a row, not like column names. "
-                        "If the file "
-                        "has no header, give numbers, as in --user_col=1 --item_col=2. Otherwise set "
-                        "--header=true."
-                    )
-                return header
     lines = {separator: [split_line(line, separator) for _, line in early] for separator in separators}
+    if settings.header is not False and (found := _named_line(lines, wanted)):
+        place, separator = found
+        number, (names, *below) = early[place][0], lines[separator][place:]
+        header = _header(origin, names, separator, number)
+        if not settings.header and _is_like(names, below, wanted.choose(header)):
+            raise UserError(
+                f"{origin}, line {number}: {some(names)} look like a row, not like column names. "
+                "If the file has no header, give numbers, as in --user_col=1 --item_col=2. "
+                "Otherwise set --header=true."
+            )
+        return header
     separator = _best_separator(lines, wanted.headerless_width or 2)
     widths = [len(cells) for cells in lines[separator]]
     width, (first, *below) = _usual_width(lines[separator]), lines[separator]
@@ -82,6 +80,31 @@ def split_line(line: str, separator: str) -> list[str]:
         line, separator = line.replace(separator, "\x1f"), "\x1f"
     cells = csv.reader([line[: csv.field_size_limit() - 1]], delimiter=separator, skipinitialspace=True)
     return [cell.strip() for cell in next(cells)]
+
+
+def _named_line(lines: dict[str, list[list[str]]], wanted: Wanted) -> tuple[int, str] | None:
+    """The place and separator of the first line that has the wanted names and is no title."""
+    named = sorted(
+        (
+            (place, separator)
+            for separator, rows in lines.items()
+            for place, cells in enumerate(rows)
+            if wanted.is_header(cells)
+        ),
+        key=lambda found: found[0],
+    )
+
+    def is_title(place: int) -> bool:
+        # "My items" reads as names too, but is a single cell to the table that starts below it.
+        return any(
+            later > place
+            and sum(map(bool, lines[separator][place])) == 1 < sum(map(bool, lines[separator][later]))
+            and len(lines[separator][later]) == _usual_width(lines[separator][later:])
+            for later, separator in named
+            if separator != " "
+        )
+
+    return next(((place, separator) for place, separator in named if not is_title(place)), None)
 
 
 def _header(origin: str, names: list[str], separator: str, lines_before_rows: int) -> Header:

@@ -41,11 +41,11 @@ def id_rows(origin: str, columns: dict[str, Column], roles: Sequence[str]) -> Id
         ):
             repeats = [(known == name)[numbers] for known, numbers, name in names]
             reasons["repeats of the header"] = np.logical_and.reduce(repeats)
-        if len(roles) > 1:
+        if len(columns) > 1:
             first, last = int(is_row.argmax()), len(is_row) - 1 - int(is_row[::-1].argmax())
             reasons["a row of units"], reasons["a total"] = np.zeros((2, len(is_row)), bool)
             reasons["a row of units"][first] = all(_is_only_in(first, _UNIT, *each[:2]) for each in names)
-            reasons["a total"][last] = any(_is_only_in(last, _TOTAL, *each[:2]) for each in names[:1])
+            reasons["a total"][last] = any(_is_only_in(last, _TOTAL, *each[:2]) for each in names)
     is_row = ~np.logical_or.reduce(list(reasons.values()))
     if not is_row.any():
         lacking = [role for role, empty in is_empty.items() if len(empty) and empty.all()]

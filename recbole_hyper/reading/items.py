@@ -1,5 +1,9 @@
 """Tables and lists of items."""
 
+import re
+import unicodedata
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +13,7 @@ from recbole_hyper.data.vocabulary import Vocabulary
 from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
 from recbole_hyper.reading import cells
+from recbole_hyper.reading.column import Column
 from recbole_hyper.reading.header import Header, Wanted
 from recbole_hyper.reading.id_rows import id_rows
 from recbole_hyper.reading.roles import candidates, find_column, plain
@@ -33,17 +38,16 @@ def read_item_ids(source: TableSource) -> list[str]:
 
 
 def read_tags(source: TableSource, log: DomainSettings, title_col: str | None) -> Tags:
-    """Each other column of a table of items is a kind of tag.
-
-    Its ids are named as in the `log`, or recognised.
-    """
-    hint = log.item_col or log.ITEM_ID_FIELD
+    """Each other column of a table of items is a kind of tag. Its ids may be named as in the `log`."""
 
     def id_columns(names: list[str]) -> list[int]:
-        return candidates(names, "item", None, hint) or candidates(names, "item", "id")
+        return candidates(names, "item", None, log.item_col or log.ITEM_ID_FIELD) or candidates(
+            names, "item", "id"
+        )
 
     def choose(header: Header) -> dict[str, int]:
-        chosen = {"item": (id_columns(header.names) or [find_column(header, "item")])[0]}
+        found = id_columns(header.names)
+        chosen = {"item": found[0] if len(found) == 1 else find_column(header, "item")}
         if title_col or candidates(header.names, "title"):
             chosen["title"] = find_column(header, "title", title_col)
         return chosen | {
@@ -55,36 +59,39 @@ def read_tags(source: TableSource, log: DomainSettings, title_col: str | None) -
         origin_of(source), read_columns(source, wanted, DomainSettings(encoding=log.encoding)), ["item"]
     )
     items, item = table.ids["item"]
-    titles, found = None, [pd.Series([], dtype=object)]
-    for role, column in table.columns.items():
-        words = pd.Series([_words(value) for value in column.values.tolist()], dtype=object)
-        if role == "title":
-            titles = np.full(len(items), "", dtype=object)
-            titles[item] = column.spread(words.to_numpy(), "")
-        elif role != "item":
-            parts = words.str.split(" " if column.name.endswith("_seq") else "|").to_numpy()
-            tags = pd.Series(column.spread(parts, None), item, dtype=object).explode().dropna()
-            found.append(
-                pd.Series([tag_name(column.name, each) for each in tags], tags.index, object)[
-                    tags.str.strip().to_numpy() != ""
-                ]
-            )
-    tagged = pd.concat(found)
-    codes, names = pd.factorize(tagged.to_numpy(), sort=True)
+    titles = None
+    if column := table.columns.get("title"):
+        titles = np.full(len(items), "", dtype=object)
+        titles[item] = column.spread(np.array(list(map(_words, column.values)), dtype=object), "")
+    by_column = [_tags_of(column, item) for role, column in table.columns.items() if role.isdecimal()]
+    tagged = pd.concat(by_column) if by_column else pd.Series([], dtype=object)
+    codes, names = pd.factorize(tagged.to_numpy(object), sort=True)
     notes = "".join(f"; {count:,} dropped as {reason}" for reason, count in table.dropped.items())
-    logger.info(
-        "Items: %s: %s items with %s tags%s",
-        origin_of(source),
-        f"{len(items) - 1:,}",
-        f"{len(names):,}",
-        notes,
-    )
+    logger.info("%s: %d items with %d tags%s", origin_of(source), len(items) - 1, len(names), notes)
     matrix = ones_at(tagged.index.to_numpy(np.int64), codes + 1, (len(items), len(names) + 1))
     return Tags(items, Vocabulary.of(names), matrix, titles)
 
 
 def tag_name(column: str, value: object) -> str:
-    return f"{plain(column)}={_words(value).casefold()}"
+    """Letter case, spaces and the spelling of a number make no difference."""
+    text = unicodedata.normalize("NFKC", _words(value)).casefold()
+    if re.fullmatch(r"-?(0|[1-9]\d*)([.,]\d+)?(e[-+]?\d\d?)?", text) and not re.search(r",\d{3}$", text):
+        text = f"{Decimal(text.replace(',', '.')).normalize():f}"
+    return f"{plain(column)}={text}"
+
+
+def _tags_of(column: Column, item: np.ndarray) -> pd.Series:
+    """Indexed by item."""
+    parts = (_words(value).split(" " if column.name.endswith("_seq") else "|") for value in column.values)
+    names = [
+        [tag_name(column.name, part) for part in each if part.strip().lower() not in ("", "nan", "n/a")]
+        for each in parts
+    ]
+    return (
+        pd.Series(column.spread(pd.Series(names, dtype=object).to_numpy(), None), item, object)
+        .explode()
+        .dropna()
+    )
 
 
 def _words(value: object) -> str:

@@ -80,7 +80,7 @@ def files_of(source: Path | str) -> list[Path]:
 
 
 def start_of(path: Path, encoding: str | None) -> str:
-    return next(text.blocks(path, encoding, _START), "")
+    return next(text.blocks(path, encoding, _START, whole_lines=False), "")
 
 
 def _read_text(path: Path, wanted: Wanted, settings: DomainSettings) -> dict[str, Column]:
@@ -100,7 +100,7 @@ def _read_json(path: Path, wanted: Wanted, encoding: str | None) -> dict[str, Co
     with tempfile.TemporaryDirectory() as folder, database(str(path)) as connection:
         copy = Path(folder) / "rows.json"
         with copy.open("w", encoding="utf-8") as file:
-            file.writelines(text.blocks(path, encoding))
+            file.writelines(text.blocks(path, encoding, whole_lines=False))
         try:
             # All as text, so that no id or time goes through a float.
             names = connection.read_json(str(copy), maximum_depth=1, sample_size=-1, records="true").columns

@@ -52,13 +52,15 @@ def require_readable(path: Path) -> None:
             )
 
 
-def blocks(path: Path, encoding: str | None, size: int = _BLOCK) -> Iterator[str]:
-    """The text in blocks of whole lines, each ended by \\n."""
+def blocks(
+    path: Path, encoding: str | None, size: int = _BLOCK, *, whole_lines: bool = True
+) -> Iterator[str]:
+    """The text in blocks, with \\n for every line end."""
     advice = "Save it as UTF-8, or name its encoding, as in --encoding=cp1252 or --encoding=utf-16."
     try:
         with _opened(path, "rt", encoding or "utf-8") as file:
             while block := file.read(size):
-                block += (rest := file.readline(MAX_LINE_BYTES))
+                block += (rest := file.readline(MAX_LINE_BYTES * whole_lines))
                 if len(rest) == MAX_LINE_BYTES:
                     raise UserError(f"{path} has a line of over 2 MB. Give one row for each interaction.")
                 if "\0" in block:
@@ -69,7 +71,7 @@ def blocks(path: Path, encoding: str | None, size: int = _BLOCK) -> Iterator[str
                     )
                 # Files joined with `cat` have a byte order mark at each joint.
                 yield block.replace("\n\ufeff", "\n").removeprefix("\ufeff") + "\n" * (
-                    not block.endswith("\n")
+                    whole_lines and not block.endswith("\n")
                 )
     except UnicodeError:
         raise UserError(f"{path} is not {encoding or 'UTF-8'} text. {advice}") from None

@@ -142,14 +142,14 @@ def test_test_users_without_training_rows_are_reported(caplog):
 
 @pytest.mark.parametrize(("by_position", "test_rows_in_data"), [(False, False), (False, True), (True, True)])
 def test_published_negatives(by_position, test_rows_in_data):
-    rows = toy.pair()["data"].assign(timestamp=range(960))
+    rows = toy.pair()["data"].assign(timestamp=range(960), rating=[5, 1] * 480)
     users, items = (
         {name: n if by_position else name for n, name in enumerate(rows[each].unique())}
         for each in ("user_id", "item_id")
     )
     test = rows.groupby("user_id").tail(1)
     lines, expected = [], set()
-    for user, item, _ in test.itertuples(index=False):
+    for user, item, *_ in test.itertuples(index=False):
         negatives = [each for each in items if each[1] != item[1]][:5]
         lines.append(
             "\t".join([f"({users[user]},{items[item]})", *(str(items[each]) for each in [*negatives, item])])

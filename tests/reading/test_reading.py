@@ -15,7 +15,7 @@ from scipy import sparse
 import recbole_hyper
 from recbole_hyper import UserError
 from recbole_hyper.reading import database
-from recbole_hyper.reading.items import read_item_ids
+from recbole_hyper.reading.items import read_item_ids, read_tags
 from recbole_hyper.reading.logs import read_log
 from recbole_hyper.settings.domain import DomainSettings
 from tests.files import write
@@ -369,3 +369,24 @@ def test_recboles_value_filters():
 def test_a_filter_that_leaves_nothing_is_named(option):
     with pytest.raises(UserError, match=f"No rows of log.csv are left.*{next(iter(option))}"):
         read(CLEAN, **option).within_counts().require_positives()
+
+
+def test_a_json_array_may_be_one_long_line():
+    rows = [{"user": n % 7, "item": n, "text": "x" * 1000} for n in range(8000)]
+    assert len(read(json.dumps(rows)).rows) == 8000
+
+
+def test_a_table_of_items_drops_a_spreadsheets_units_and_total(caplog):
+    content = (
+        "My items\n\nItem ID;Title;Genre;price\n;;;EUR\n007;Kind of Blue;Jazz | cool;9,0\n7;;;\nTotal;;;9\n"
+    )
+    tags = read_tags(write("items.csv", content), DomainSettings(), None)
+    assert (list(tags.items.names[1:]), list(tags.titles[1:])) == (["007", "7"], ["Kind of Blue", ""])
+    assert list(tags.tags.names[tags.matrix[1].indices]) == ["genre=cool", "genre=jazz", "price=9"]
+    assert "1 dropped as empty rows; 1 dropped as a total" in caplog.text
+
+
+@pytest.mark.parametrize("title", ["Items", "Items;;", "My items"])
+def test_a_title_that_could_name_a_column_is_still_a_title(title):
+    content = f"{title}\nitem_id;title;genre\n1;Kind of Blue;jazz\n2;Blue;folk\n"
+    assert list(read_tags(write("items.csv", content), DomainSettings(), None).items.names[1:]) == ["1", "2"]
