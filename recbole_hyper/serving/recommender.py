@@ -92,21 +92,27 @@ class Recommender:
         source_only: bool = False,
         history: History | None = None,
         source_history: History | None = None,
+        source_name: str | None = None,
         similar_to: Ids | None = None,
         items: Items | None = None,
         where: Mapping[str, object] | None = None,
         as_tested: bool = False,
-        **reading: Any,
+        **reading: object,
     ) -> pd.DataFrame:
         """A table of `user, item, rank, score`. It takes the arguments of `stream`."""
-        whom: dict[str, Any] = {
-            "all": all,
-            "source_only": source_only,
-            "history": history,
-            "source_history": source_history,
-        }
         batches = self.stream(
-            users, k, similar_to=similar_to, items=items, where=where, as_tested=as_tested, **whom | reading
+            users,
+            k,
+            all=all,
+            source_only=source_only,
+            history=history,
+            source_history=source_history,
+            source_name=source_name,
+            similar_to=similar_to,
+            items=items,
+            where=where,
+            as_tested=as_tested,
+            **reading,
         )
         return pd.concat(batches, ignore_index=True)
 

@@ -1,4 +1,4 @@
-"""Folders of format 1. They stand for what users have stored, and are never written again."""
+"""Folders of released formats. They stand for what users have stored, and are never written again."""
 
 import json
 import shutil
@@ -10,27 +10,28 @@ import pytest
 import recbole_hyper
 from tests import toy
 
-RELEASED = Path(__file__).parent / "released/version-1"
+RELEASED = Path(__file__).parent / "released"
 
 
-def copy_of(name):
-    return Path(shutil.copytree(RELEASED / name, name))
+def copy_of(name, version=1):
+    return Path(shutil.copytree(RELEASED / f"version-{version}" / name, name))
 
 
-@pytest.mark.parametrize("model", ["HCTS", "HGCF", "HAE"])
-def test_a_run_resumes_as_the_unbroken_one_would_go_on(model):
-    folder = copy_of(f"run-{model}")
+@pytest.mark.parametrize(("model", "version"), [("HCTS", 1), ("HGCF", 1), ("HAE", 1), ("HAE", 2)])
+def test_a_run_resumes_as_the_unbroken_one_would_go_on(model, version):
+    folder = copy_of(f"run-{model}", version)
     stored = json.loads((folder / "result.json").read_text())["history"]
     resumed = recbole_hyper.run(output=folder, resume=True, epochs=4, **toy.tiny_pair())
-    unbroken = recbole_hyper.run(config_files=folder / "config.yaml", **toy.tiny_pair())
+    unbroken = recbole_hyper.run(config_files=folder / "config.yaml", output="unbroken", **toy.tiny_pair())
     assert resumed["history"][:2] == stored
     losses = [[each["loss"] for each in result["history"]] for result in (resumed, unbroken)]
     assert len(losses[0]) == 4
     assert losses[0] == pytest.approx(losses[1], rel=0.01)
 
 
-def test_a_study_goes_on():
-    folder = copy_of("study")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_study_goes_on(version):
+    folder = copy_of("study", version)
     stored = pd.read_csv(folder / "trials.csv")
     recbole_hyper.tune("HAE", output=folder, trials=3, epochs=2, latent_dimension=4, **toy.tiny_pair())
     trials = pd.read_csv(folder / "trials.csv")
@@ -71,9 +72,8 @@ def test_a_run_keeps_its_lists_and_the_meaning_of_its_settings(model):
 def test_a_study_keeps_the_meaning_of_its_settings():
     folder = copy_of("shop-study")
     stored = pd.read_csv(folder / "trials.csv")
-    assert recbole_hyper.run(config_files=folder / "best.yaml", **toy.tiny_shop())["valid"][
-        "ndcg@10"
-    ] == pytest.approx(stored["value"].max())
+    best = recbole_hyper.run(config_files=folder / "best.yaml", output="best", **toy.tiny_shop())
+    assert best["valid"]["ndcg@10"] == pytest.approx(stored["value"].max())
     for trials in (3, 4):
         assert (
             recbole_hyper.tune(
