@@ -39,11 +39,11 @@ def fit(
     Files are written only in `output`, from which `resume` continues.
     """
     given = settings if data is None else settings | {"data": data}
-    return Recommender(
-        fit_and_report(
-            model, config_files, output=output, resume=resume, overwrite=overwrite, settings=given
-        )[1]
+    _, saved = fit_and_report(
+        model, config_files, output=output, resume=resume, overwrite=overwrite, settings=given
     )
+    saved.trained.model.eval()
+    return Recommender(saved)
 
 
 @together()

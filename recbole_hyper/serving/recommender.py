@@ -44,7 +44,6 @@ class Recommender:
 
     def __init__(self, saved: SavedModel) -> None:
         self.saved, self._trained, self._served = saved, saved.trained, saved.served
-        self._trained.model.eval()
         self.name: str = self._trained.config["model"]
         self.serves: frozenset[Audience] = self._trained.capabilities.serves
         self._in_target, self._in_source = (
