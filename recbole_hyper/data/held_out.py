@@ -26,6 +26,8 @@ class HeldOut:
     # For each user. It also counts items that the model lacks, and so cannot find.
     n_relevant: np.ndarray
     candidates: sparse.csr_matrix | None = None
+    # If given, each row is scored by what its full rank would come to against so many uniform negatives.
+    expected_negatives: int | None = None
 
     @property
     def users(self) -> np.ndarray:
@@ -72,12 +74,10 @@ class HeldOut:
         return replace(self, candidates=sparse.csr_matrix(is_candidate, dtype=np.float32))
 
 
-def sampling_of(mode: str, training_rows: Interactions) -> tuple[np.ndarray, int]:
+def sampling_of(mode: str, training_rows: Interactions, items: np.ndarray) -> tuple[np.ndarray, int]:
     """The items' weights and the number of negatives that RecBole's `uniN` or `popN` asks for."""
     distribution = "uniform" if mode.startswith("uni") else "popularity"
-    return item_weights(training_rows.matrix(), np.arange(1, len(training_rows.items)), distribution), int(
-        mode[3:]
-    )
+    return item_weights(training_rows.matrix(), items, distribution), int(mode[3:])
 
 
 def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from recbole_hyper.data.interactions import Interactions
+from recbole_hyper.data.interactions import LATEST, Interactions, pair_keys
 from recbole_hyper.data.vocabulary import Vocabulary
 
 AnyData = TypeVar("AnyData", bound="Data")
@@ -20,6 +20,17 @@ class Source:
     name: str
     rows: Interactions
     as_target: np.ndarray
+
+    def can_be_placed_in_time(self, target: Interactions) -> bool:
+        return self.rows.time is not None and self.rows.has_dates == target.has_dates
+
+    def before(self, held_out: Interactions) -> Interactions:
+        """Its rows, without those that could give these target rows away."""
+        if held_out.time is None or not self.can_be_placed_in_time(held_out):
+            return self.rows[~held_out.contains(pair_keys(self.rows.user, self.as_target[self.rows.item]))]
+        moments = np.full(len(held_out.users), LATEST)
+        np.minimum.at(moments, held_out.user, held_out.time)
+        return self.rows[self.rows.time < moments[self.rows.user]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +68,19 @@ class Data:
     def with_logs(self: AnyData, logs: Sequence[Interactions]) -> AnyData:
         sources = (replace(each, rows=rows) for each, rows in zip(self.sources, logs[1:], strict=True))
         return replace(self, target=logs[0], sources=tuple(sources))
+
+    def with_tags(self, tags: Tags | None) -> "Data":
+        """The target's vocabulary gains the items that have tags, but no rows."""
+        if tags is None:
+            return self
+        items = self.items.extended(tags.items, tags.matrix.getnnz(axis=1) > 0)[0]
+        return Data(replace(self.target, items=items), self.sources, tags)
+
+    def is_tagged(self) -> np.ndarray:
+        """For each target item."""
+        if self.tags is None:
+            return np.zeros(len(self.items), bool)
+        return self.tags.matrix.getnnz(axis=1)[self.tags.items.numbers(self.items.names)] > 0
 
     def keeping(self: AnyData, masks: Sequence[np.ndarray]) -> AnyData:
         """The rows that a mask for each log picks."""

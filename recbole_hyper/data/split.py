@@ -72,10 +72,6 @@ def _target_parts(corpus: Corpus, data: Data, settings: RunSettings) -> tuple[np
     return parts, _first_held_out(target, parts, settings.eval_args) if corpus.follows_time else None
 
 
-def can_be_placed_in_time(source: Source, target: Interactions) -> bool:
-    return source.rows.time is not None and source.rows.has_dates == target.has_dates
-
-
 def with_target_as_source(split: Split) -> Split:
     """For a model that needs a source, where none may be used."""
     target = split.data.target
@@ -132,7 +128,7 @@ def _source_parts(
             )
         np.maximum(parts, later_parts, out=parts, casting="unsafe")
 
-    if moments is not None and can_be_placed_in_time(source, target):
+    if moments is not None and source.can_be_placed_in_time(target):
         withhold(
             (rows.time >= moments[0][rows.user]) * VALID + (rows.time >= moments[1][rows.user]),
             "that are no earlier than the moment predicted",
@@ -150,7 +146,7 @@ def _source_parts(
     if (
         len(rows.positives)
         and (parts[rows.is_positive] > SHOWN).all()
-        and can_be_placed_in_time(source, target)
+        and source.can_be_placed_in_time(target)
     ):
         logger.warning("No row of %s is left to learn from. Are its times right?", source.name)
     return parts
@@ -179,7 +175,7 @@ def require_timed_sources(corpus: Corpus, settings: RunSettings) -> None:
     """An experiment must not learn from the future, so it needs to know when each source row happened."""
     for source in corpus.data.sources:
         if corpus.follows_time and not (
-            settings.sources_are_earlier or can_be_placed_in_time(source, corpus.data.target)
+            settings.sources_are_earlier or source.can_be_placed_in_time(corpus.data.target)
         ):
             raise UserError(
                 f"This split follows time, but {source.name} has no times that compare with the target's, "

@@ -19,7 +19,7 @@ from recbole_hyper import processes
 from recbole_hyper.data.corpus import Corpus
 from recbole_hyper.errors import UserError
 from recbole_hyper.experiment.configure import learning_values
-from recbole_hyper.experiment.entrants import Entrant, plan
+from recbole_hyper.experiment.entrants import Entrant, plan, with_reader_of_order
 from recbole_hyper.experiment.fingerprints import digest_of, fingerprint
 from recbole_hyper.experiment.folder import (
     CHECKPOINT_FILE,
@@ -101,9 +101,7 @@ def run_comparison(
             layers = [{"format_version": 1}, *layers]
     options, entrants = plan(layers)
     seed, config = options.seeds[0], entrants[0].config(options.seeds[0])
-    with quietly():
-        to_tune = [each for each in entrants if options.trials and not each.tuned_as]
-        to_tune = [each for each in to_tune if Search(each.layers(seed)).space]
+    to_tune = _with_searches(entrants, options.trials, seed)
     if jobs is None:
         jobs = 1 if config["device"].type == "cuda" else min(joblib.cpu_count(only_physical_cores=True), 8)
     pool = Pool(_Jobs.checked({"jobs": jobs}).jobs)
@@ -111,6 +109,9 @@ def run_comparison(
         require_unused(output, "Choose another output.", also=("results.csv", REPORT_FILE))
 
     corpus = read_corpus(config.settings)
+    if corpus.follows_time and config.settings.format_version > 1:
+        entrants = with_reader_of_order(options, entrants)
+        to_tune = _with_searches(entrants, options.trials, seed)
     # Whatever is wrong with the sources is told now, if any model reads them.
     configs = (each.config(seed) for each in entrants)
     first_split = prepare(corpus, next((each for each in configs if each.uses_sources), config))
@@ -135,6 +136,11 @@ def run_comparison(
         }
         write_json(folder / INDEX_FILE, index)
         yield Comparison(folder, index)
+
+
+def _with_searches(entrants: list[Entrant], trials: int, seed: int) -> list[Entrant]:
+    with quietly():
+        return [each for each in entrants if trials and not each.tuned_as and Search(each.layers(seed)).space]
 
 
 def _tune_all(

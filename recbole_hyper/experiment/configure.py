@@ -53,6 +53,7 @@ def resolve(layers: Sequence[Mapping[str, Any]], command_keys: Collection[str] =
         values = combine([version_1.DEFAULTS, values])
     model = values.get("model", RunSettings.model_fields["model"].default)
     model_class = catalogue.find_model(model if isinstance(model, type) else str(model))
+    model_class = catalogue.in_format(model_class, 1 if is_version_1 else 2)
     defaults = defaults_beside(catalogue.training_defaults(model_class), values)
     if values.get("test_negatives") is not None:
         # The protocol of published negatives, whose tested models have seen all rows but the test rows.

@@ -44,7 +44,7 @@ def curvature(
     )
     config = resolve([{"model": "CrossKNN"}, *layers])  # any model that reads all logs
     corpus = read_corpus(config.settings)
-    data = prepare(corpus, config).training if names_a_split else all_rows(corpus)
+    data = prepare(corpus, config).training if names_a_split else all_rows(corpus, config)
     result = asdict(estimate_curvature(data.target.matrix(), seed=config["seed"], **sampling))
     if data.sources:
         result["source"] = asdict(

@@ -18,6 +18,8 @@ from recbole_hyper.settings.run import OneOrMany, RunSettings
 
 DEMO_MODELS = ["PolarAE", "HCTS", "HGCF", "HAE", "HVAE", "CrossEASE"]
 
+_READER_OF_ORDER = "CrossKNN with recency"
+
 
 class CompareOptions(Strict):
     models: Annotated[list[type | str], OneOrMany] = []
@@ -96,6 +98,14 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
         entrants.append(Entrant(label, shared, values, tuned_as))
     _check(entrants, options.seeds[0], flags_among(layers) - {*CompareOptions.model_fields, "model", "seed"})
     return options, entrants
+
+
+def with_reader_of_order(options: CompareOptions, entrants: list[Entrant]) -> list[Entrant]:
+    """For a split in time. Order is worth so much there that a table needs a baseline that reads it."""
+    if "baselines" in options.model_fields_set or any(each.label == _READER_OF_ORDER for each in entrants):
+        return entrants
+    own = {"model": "CrossKNN", "recency": 1.0, "search_space": {"recency": {"low": 0.25, "high": 2.0}}}
+    return [*entrants, Entrant(_READER_OF_ORDER, entrants[0].shared, own)]
 
 
 def _own_settings(options: CompareOptions, default_model: Any) -> dict[str, dict[str, Any]]:

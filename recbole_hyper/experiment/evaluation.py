@@ -1,9 +1,11 @@
 """Rank held-out rows in batches of bounded size."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from recbole_hyper import processes
@@ -47,10 +49,18 @@ class Evaluation:
         """The mean of these metrics at each configured list length, and the ranking behind them."""
         config = self._trained.config
         with seeded(config.settings.seed):
-            ranking = self._rank(max(config["topk"]))
+            ranking = self._rank(self._length(max(config["topk"])))
         item_counts = np.bincount(self._trained.learned.target.pairs.item, minlength=self._trained.n_items)
         means = [mean_metric(config, name, ranking, item_counts) for name in metrics]
         return {key: value for each in means for key, value in each.items()}, ranking
+
+    def _length(self, k: int) -> int:
+        """Of lists that hold each row with a chance above 10⁻⁴ of a top-k place among its negatives."""
+        if (n_negatives := self._held_out.expected_negatives) is None:
+            return k
+        share = special.betaincinv(k, n_negatives - k + 1, 1 - 1e-4) if k <= n_negatives else 1
+        n_items = self._trained.n_items
+        return max(k, min(n_items, math.ceil(share * n_items) + int(self._held_out.n_relevant.max())))
 
     def _rank(self, k: int) -> Ranking:
         """Several processes take turns at the batches."""
@@ -61,13 +71,18 @@ class Evaluation:
         scores, items = (torch.cat(each) for each in zip(*lists, strict=True))
         device = self._trained.device
         hits = self._positives.contains(torch.from_numpy(self.users).to(device)[:, None], items.to(device))
-        return Ranking(
+        ranking = Ranking(
             self.users,
             items.numpy(),
             scores.numpy(),
             hits.cpu().numpy(),
             self._held_out.n_relevant[self.users],
         )
+        if (n_negatives := self._held_out.expected_negatives) is None:
+            return ranking
+        own = (self._held_out.known + self._held_out.positives).getnnz(axis=1)[self.users]
+        others = np.maximum(self._trained.n_items - 1 - own, 1)
+        return replace(ranking, sampling=(n_negatives, (~ranking.hits).cumsum(axis=1) / others[:, None]))
 
     def _top(self, scorer: Scorer, users: Tensor, k: int) -> list[Tensor]:
         query = self._query[users]

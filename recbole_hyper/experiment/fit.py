@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from recbole_hyper.data.parts import TRAIN
-from recbole_hyper.data.split import can_be_placed_in_time, split_corpus, with_target_as_source
+from recbole_hyper.data.split import split_corpus, with_target_as_source
 from recbole_hyper.errors import UserError
 from recbole_hyper.experiment.configure import ConfigFiles, layers_of
 from recbole_hyper.experiment.folder import RunFolder
@@ -67,7 +67,7 @@ def fit_and_report(
     corpus = read_corpus(config.settings)
     split = split_corpus(corpus, config.settings)
     untimed = [
-        each.name for each in corpus.data.sources if not can_be_placed_in_time(each, corpus.data.target)
+        each.name for each in corpus.data.sources if not each.can_be_placed_in_time(corpus.data.target)
     ]
     if untimed and corpus.follows_time and not config.settings.sources_are_earlier:
         logger.info(
@@ -76,6 +76,6 @@ def fit_and_report(
         )
         if config.capabilities.domains == "two" and not any(mask.any() for mask in split.up_to(TRAIN)[1:]):
             split = with_target_as_source(split)
-    prepared = prepare_split(corpus, split, config.settings)
+    prepared = prepare_split(corpus, split, config)
     folder = folder or (RunFolder(None) if always_saves else None)
     return carry_out(config, corpus, prepared, folder, time.perf_counter() - started, "fit")

@@ -1,6 +1,6 @@
 """A split in the numbering of one model: what that model may learn from, and what it is judged on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from recbole_hyper.integration.id_ranges import Arranged, arranged
 from recbole_hyper.integration.loaders import HeldOutLoader, TrainLoader, train_loader
 from recbole_hyper.log import logger
 from recbole_hyper.reading.corpus import read_corpus
-from recbole_hyper.settings.run import RunSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +75,16 @@ def prepare(corpus: Corpus, config: Config, *, to_test: bool = True) -> Prepared
     """The data of an experiment."""
     if config.uses_sources:
         require_timed_sources(corpus, config.settings)
-    return prepare_split(corpus, split_corpus(corpus, config.settings), config.settings, to_test=to_test)
+    return prepare_split(corpus, split_corpus(corpus, config.settings), config, to_test=to_test)
 
 
 def prepare_split(
-    corpus: Corpus, split: Split, settings: RunSettings, learns: int = TRAIN, *, to_test: bool = True
+    corpus: Corpus, split: Split, config: Config, learns: int = TRAIN, *, to_test: bool = True
 ) -> Prepared:
     """For a model that `learns` the training rows, or the validation rows too."""
-    numbered = split.up_to(max(learns, SHOWN))
-    training = arranged(split.data, [numbered[0] | split.in_catalogue, *numbered[1:]], split.up_to(learns))
+    settings, numbered = config.settings, split.up_to(max(learns, SHOWN))
+    numbered[0] = numbered[0] | split.in_catalogue
+    training = arranged(split.data, numbered, split.up_to(learns), with_tagged=config.uses_tags)
     data, arguments = split.data.renumbered(training), settings.eval_args
     shown = data.keeping(split.up_to(SHOWN))
     at_test = data.keeping(split.up_to(VALID)) if arguments.valid_is_input or learns == VALID else shown
@@ -95,7 +95,7 @@ def prepare_split(
         valid_rows = valid_rows[~shown.target.contains(valid_rows.keys)]
         test_rows = test_rows[~data.target[split.up_to(VALID)[0]].contains(test_rows.keys)]
         valid_rows = valid_rows[shown.target.has_user[valid_rows.user]]
-    elif not arguments.split.cold_start:
+    elif not (arguments.split.cold_start or arguments.scores_new_users):
         valid_rows, test_rows = (
             _of_known_users(valid_rows, shown, "validation"),
             _of_known_users(test_rows, shown, "test"),
@@ -111,22 +111,32 @@ def prepare_split(
 
     sample = version_1.against_sample if settings.format_version == 1 else HeldOut.against_sample
     generator = torch.Generator().manual_seed(settings.seed)
-    if arguments.mode.valid != "full":
-        valid = sample(valid, *sampling_of(arguments.mode.valid, training.target), generator)
-    if corpus.negatives is not None:
-        test = test.against_given(corpus.negatives)
-    elif arguments.mode.test != "full":
-        test = sample(test, *sampling_of(arguments.mode.test, training.target), generator)
+    # The same items for every model, and so none that only a table of items names.
+    in_logs = np.flatnonzero(data.target[numbered[0]].has_item)
+
+    def in_mode(rows: HeldOut, mode: str) -> HeldOut:
+        if mode.startswith("expected"):
+            return replace(rows, expected_negatives=int(mode.removeprefix("expected")))
+        return (
+            rows if mode == "full" else sample(rows, *sampling_of(mode, training.target, in_logs), generator)
+        )
+
+    valid = in_mode(valid, arguments.mode.valid)
+    test = (
+        in_mode(test, arguments.mode.test)
+        if corpus.negatives is None
+        else test.against_given(corpus.negatives)
+    )
     prepared = Prepared(split, training, valid, test)
     logger.info("%s", prepared.account())
     return prepared
 
 
-def all_rows(corpus: Corpus) -> Arranged:
+def all_rows(corpus: Corpus, config: Config) -> Arranged:
     """Every positive, for a model that will serve."""
     data = corpus.data if corpus.follows_time else corpus.data.without_times()
     positives = [log.is_positive for log in data.logs]
-    return arranged(data, positives, positives)
+    return arranged(data, positives, positives, with_tagged=config.uses_tags)
 
 
 def load_data(config: Config) -> tuple[TrainLoader, HeldOutLoader, HeldOutLoader]:

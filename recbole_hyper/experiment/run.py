@@ -21,6 +21,7 @@ from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.id_ranges import Arranged
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.memory import PeakMemory
+from recbole_hyper.models.base import SelfFitting
 from recbole_hyper.processes import by_leader, together
 from recbole_hyper.reading.corpus import read_corpus
 from recbole_hyper.serving.saved import SavedModel, TestedLists
@@ -85,10 +86,12 @@ def carry_out(
         checkpoint = folder.begin(config, fingerprint(prepared, settings), stack) if folder else None
         try:
             record = training.fit(planned_phases(config), checkpoint)
+            if isinstance(training.model, SelfFitting):
+                logger.info("%s", training.model.account_of_choices())
             at_test = prepared
             if settings.retrain:
                 with quietly():
-                    at_test = prepare_split(corpus, prepared.split, settings, VALID)
+                    at_test = prepare_split(corpus, prepared.split, config, VALID)
                 tested = _train_again(config, at_test.training, record, folder)
             result, per_user, ranking = summarise(training, tested.trained, prepared, at_test, load_seconds)
             result |= {"memory_mb": memory.megabytes, "notes": notes}
@@ -97,7 +100,7 @@ def carry_out(
             final, served = tested, corpus.data
             if settings.refit:
                 del training, tested  # or their weights would be held beside the new ones
-                final = _train_again(config, all_rows(corpus), record, folder)
+                final = _train_again(config, all_rows(corpus, config), record, folder)
                 result["refit"] = {
                     "epochs": len(final.record.history),
                     "interactions": len(final.trained.learned.target.pairs),
@@ -129,5 +132,6 @@ def _train_again(config: Config, data: Arranged, record: Record, folder: RunFold
     epochs = sum(count for _, count in phases)
     logger.info("Training again on %s rows, for %d epochs.", f"{len(data.target.pairs):,}", epochs)
     training = Training(config, data)
+    training.record.chosen = record.chosen
     training.fit(phases, folder.refit_checkpoint(digest_of(data)[:12], epochs) if folder else None)
     return training

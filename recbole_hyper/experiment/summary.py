@@ -50,6 +50,7 @@ def summarise(
         "coverage": _coverage(config, data, ranking) if ranking else {},
         "seconds": {"load": load_seconds, "train": record.train_seconds, "evaluate": evaluate_seconds},
         "curvature": model.curvatures() if isinstance(model, Model) else {},
+        "chosen": record.chosen or {},
         "history": record.history,
     }
     labels = {
@@ -79,7 +80,7 @@ def _item_groups(
     groups: dict[str, dict[str, float]] = {"head": {}, "tail": {}}
     for group, members in (("head", in_head), ("tail", ~in_head)):
         for name in (each for each in config["metrics"] if each != "map"):  # MAP is no sum over hits
-            hits = (first_hits if name in ("hit", "mrr") else ranking.hits) & members
+            hits = (first_hits if name in ("hit", "mrr") and not ranking.sampling else ranking.hits) & members
             values = per_user_metric(config, name, replace(ranking, hits=hits))
             groups[group] |= {key: float(each.mean()) for key, each in values.items()}
     return groups

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,12 +16,12 @@ from recbole_hyper.experiment.progress import EpochDisplay
 from recbole_hyper.experiment.room import require_room_to_train
 from recbole_hyper.integration.any_model import copy_weights, restore_weights, set_phase, solves_when_built
 from recbole_hyper.integration.config import Config
-from recbole_hyper.integration.datasets import dataset_for
+from recbole_hyper.integration.datasets import as_model_sees, dataset_for
 from recbole_hyper.integration.id_ranges import Arranged
 from recbole_hyper.integration.loaders import CrossDomainLoader, ShuffledLoader, TrainLoader, train_loader
 from recbole_hyper.integration.trainer import RiemannianTrainer, folderless_trainer
 from recbole_hyper.log import logger
-from recbole_hyper.models.base import Model
+from recbole_hyper.models.base import Choices, Model, SelfFitting
 from recbole_hyper.models.baselines.solved import Solved
 from recbole_hyper.models.catalogue import build_model, end_training
 from recbole_hyper.models.trained import Trained
@@ -44,6 +44,8 @@ class Record:
 
     phases: list[PhaseRecord] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)
+    # What a self-fitting model chose on validation rows.
+    chosen: Choices | None = None
     steps: int = 0
     train_seconds: float = 0.0
     evaluate_seconds: float = 0.0
@@ -85,11 +87,14 @@ class Training:
             train_seconds=time.perf_counter() - started if config.capabilities.is_solved else 0.0
         )
         self.trained = Trained(config, self.model, learned)
-        self.validation = None
+        self.validation, self._valid = None, None
         if valid is not None and len(valid.users):
-            self.validation = Evaluation(
-                self.trained, valid.of_at_most(settings.max_valid_users, settings.seed)
-            )
+            sample = valid.of_at_most(settings.max_valid_users, settings.seed)
+            self.validation = Evaluation(self.trained, sample)
+            if settings.eval_step and isinstance(self.model, SelfFitting):
+                self._valid = replace(
+                    valid, inputs=as_model_sees(config, valid.inputs.with_items_of(learned))
+                )
         self._best_weights: dict[str, Tensor] | None = None
 
     @cached_property
@@ -111,6 +116,8 @@ class Training:
             self._resume(state)
             logger.info("Resuming after epoch %d.", len(self.record.history))
         settings = self.config.settings
+        if isinstance(self.model, SelfFitting):
+            self._choose_for_training(self.model)
         with (
             deterministic(settings.reproducibility),
             EpochDisplay(settings.model, settings.show_progress and processes.is_leader()) as display,
@@ -120,7 +127,31 @@ class Training:
                     self.record.phases.append(PhaseRecord())
                 self._run_phase(*phases[number], checkpoint, display)
         end_training(self.model)
+        if isinstance(self.model, SelfFitting) and self._valid is not None:
+            self._choose_for_lists(self.model, self._valid)
         return self.record
+
+    def final_score(self) -> float | None:
+        """On validation rows, of the model as `fit` left it."""
+        return self.record.phases[-1].best_score if self._valid is None else self._validation_score()
+
+    def _choose_for_training(self, model: SelfFitting) -> None:
+        if self.record.chosen is None:
+            self.record.chosen = self._timed(model.choose_for_training, self._valid)
+        model.chosen = self.record.chosen
+
+    def _choose_for_lists(self, model: SelfFitting, valid: HeldOut) -> None:
+        """No checkpoint holds these choices, since they would be wrong for a training that goes on."""
+        model.chosen = self.record.chosen = (self.record.chosen or {}) | self._timed(
+            model.choose_for_lists, valid
+        )
+
+    def _timed(self, choose: Callable[[Any], Choices], valid: HeldOut | None) -> Choices:
+        started = time.perf_counter()
+        with deterministic(self.config.settings.reproducibility):
+            choices = processes.by_leader(choose, valid)
+        self.record.train_seconds += time.perf_counter() - started
+        return choices
 
     def _record_solution(self) -> Record:
         """Results count it as one epoch."""
@@ -178,11 +209,15 @@ class Training:
         record.history.append(entry)
         return entry
 
-    def _validate(self, phase: PhaseRecord) -> float:
+    def _validation_score(self) -> float:
         assert self.validation is not None
         metric, started = self.config.settings.chosen_by, time.perf_counter()
         score = self.validation.measure([metric.partition("@")[0]])[0][metric]
         self.record.evaluate_seconds += time.perf_counter() - started
+        return score
+
+    def _validate(self, phase: PhaseRecord) -> float:
+        score = self._validation_score()
         sign = 1 if self.config["valid_metric_bigger"] else -1
         if phase.best_score is None or sign * score > sign * phase.best_score:
             phase.best_score, phase.best_epoch, phase.validations_since_best = score, phase.epochs, 0

@@ -144,9 +144,9 @@ class Search:
                 raise optuna.TrialPruned
 
         with quietly():
-            score = (
-                Training(config, data.training, data.valid, prune_if_behind).fit(phases).phases[-1].best_score
-            )
+            training = Training(config, data.training, data.valid, prune_if_behind)
+            training.fit(phases)
+            score = training.final_score()
         if score is None:
             raise UserError("The last phase of train_epochs is SOURCE, which is never validated.")
         return score

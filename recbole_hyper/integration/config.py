@@ -56,11 +56,19 @@ class Config(StockConfig):
         }
         if (values["train_neg_sample_args"] or {}).get("distribution") == "none":
             values["train_neg_sample_args"] = None
+        modes = values["eval_args"]["mode"]
+        modes |= {
+            part: "full" for part, mode in modes.items() if mode.startswith("expected")
+        }  # not RecBole's
         super().__init__(model_class, "data", config_dict=values)
 
     @property
     def uses_sources(self) -> bool:
         return self.capabilities.domains != "one" or self.settings.merge_domains
+
+    @property
+    def uses_tags(self) -> bool:
+        return self.capabilities.reads_tags and self["tag_weight"] != 0
 
     def _load_cmd_line(self) -> dict[str, Any]:
         return {}

@@ -46,9 +46,12 @@ class Arranged(Data):
         return IdRanges(len(linked), len(self.items), len(self.items) + int(own))
 
 
-def arranged(data: Data, numbered: Sequence[np.ndarray], learned: Sequence[np.ndarray]) -> Arranged:
+def arranged(
+    data: Data, numbered: Sequence[np.ndarray], learned: Sequence[np.ndarray], *, with_tagged: bool
+) -> Arranged:
     """The `learned` rows of each log, with numbers for the ids of its `numbered` rows.
 
+    `with_tagged` adds the items that only have tags. They come last, and so change no other number.
     Within each range ids are in the order that breaks ties, since a tie goes to the lower number.
     """
     known = data.keeping(numbered)
@@ -63,7 +66,10 @@ def arranged(data: Data, numbered: Sequence[np.ndarray], learned: Sequence[np.nd
     is_linked = np.zeros(len(data.items), bool)
     for source in known.sources:
         is_linked[source.as_target[source.rows.has_item]] = True
-    items, item_numbers = _in_groups(data.items, in_catalogue & is_linked, in_catalogue & ~is_linked)
+    only_tagged = data.is_tagged() & ~in_catalogue & with_tagged
+    items, item_numbers = _in_groups(
+        data.items, in_catalogue & is_linked, in_catalogue & ~is_linked, only_tagged
+    )
 
     def renumbered(rows: Interactions, own_items: Vocabulary, numbers: np.ndarray) -> Interactions:
         return replace(
@@ -72,7 +78,7 @@ def arranged(data: Data, numbered: Sequence[np.ndarray], learned: Sequence[np.nd
 
     sources = []
     for source, present, mask in zip(data.sources, known.sources, learned[1:], strict=True):
-        as_target = item_numbers[source.as_target] * present.rows.has_item
+        as_target = (item_numbers * in_catalogue)[source.as_target] * present.rows.has_item
         own = source.rows.items.in_tie_order(np.flatnonzero(present.rows.has_item & (as_target == 0)))
         order = np.r_[0, np.flatnonzero(as_target)[as_target[as_target > 0].argsort()], own]
         sources.append(

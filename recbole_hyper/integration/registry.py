@@ -25,7 +25,9 @@ def register_models(models: Iterable[type]) -> None:
         # Both libraries import `<package>.<lower-case name>`, and Python consults sys.modules first.
         two = capabilities.domains == "two"
         package = "recbole_cdr.model.cross_domain_recommender" if two else "recbole.model.general_recommender"
-        if _is_taken(f"{package}.{name.lower()}"):
+        if any(
+            _is_taken(f"{each}.{name.lower()}") for each in (package, "recbole.model.sequential_recommender")
+        ):
             continue
         sys.modules[f"{package}.{name.lower()}"] = sys.modules[model.__module__]
         if not two and not capabilities.is_solved:

@@ -1,5 +1,7 @@
 """Sparse links from each item to the few that most often come with it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -54,28 +56,59 @@ class ItemLinks(nn.Module):
     def _find(self) -> None:
         if self.is_found:
             return
-        rows, n_items = self._rows, self._n_items
-        shrunk = rows @ sparse.diags((rows.getnnz(axis=0) + _SHRINKAGE) ** -0.5)
-        target = shrunk[:, :n_items]
-        users = degree_scale(target, 1, _USER_EXPONENT) * (target.getnnz(axis=1) <= _LONGEST_HISTORY)
-        cosines = strongest_votes(shrunk.T.tocsr(), (sparse.diags(users) @ target).tocsr(), LINKS_PER_ITEM)
-        is_filled = torch.from_numpy(np.arange(LINKS_PER_ITEM) < np.diff(cosines.indptr)[:, None])
-        for table, values in ((self.neighbours, cosines.indices), (self.strengths, cosines.data**_SHARPNESS)):
+        links = item_links(self._rows, self._n_items)
+        is_filled = torch.from_numpy(np.arange(LINKS_PER_ITEM) < np.diff(links.indptr)[:, None])
+        for table, values in ((self.neighbours, links.indices), (self.strengths, links.data)):
             table.masked_scatter_(is_filled.to(table.device), torch.from_numpy(values).to(table))
         self.is_found.fill_(True)
+
+
+def item_links(rows: sparse.csr_matrix, n_items: int) -> sparse.csr_matrix:
+    return cosines(rows, n_items, LINKS_PER_ITEM, _SHRINKAGE, _USER_EXPONENT).power(_SHARPNESS)
+
+
+def cosines(
+    rows: sparse.csr_matrix, n_items: int, count: int, shrinkage: float, user_exponent: float
+) -> sparse.csr_matrix:
+    """Each column's `count` largest shrunk cosines to the first `n_items` columns."""
+    shrunk = rows @ sparse.diags((rows.getnnz(axis=0) + shrinkage) ** -0.5)
+    target = shrunk[:, :n_items]
+    users = degree_scale(target, 1, user_exponent) * (target.getnnz(axis=1) <= _LONGEST_HISTORY)
+    return strongest_votes(shrunk.T.tocsr(), (sparse.diags(users) @ target).tocsr(), count)
+
+
+def successions(users: np.ndarray, columns: np.ndarray, width: int, reach: int) -> sparse.csr_matrix:
+    """How often each column is followed by each other, shrunk as a cosine. One that comes k later counts 1/k.
+
+    The entries run user by user, and from early to late.
+    """
+    counts = sparse.csr_matrix((width, width), dtype=np.float32)
+    for lag in range(1, reach + 1):
+        earlier = np.flatnonzero(users[lag:] == users[:-lag])
+        entries = np.full(len(earlier), 1 / lag, np.float32), (columns[earlier], columns[earlier + lag])
+        counts += sparse.csr_matrix(entries, counts.shape)
+    scale = sparse.diags((np.bincount(columns, minlength=width) + np.float32(_SHRINKAGE)) ** -0.5)
+    return (scale @ counts @ scale).tocsr()
 
 
 def strongest_votes(inputs: sparse.csr_matrix, outputs: sparse.csr_matrix, count: int) -> sparse.csr_matrix:
     """The `count` largest entries in each row of `inputs @ outputs`, without the diagonal."""
     size = users_per_batch(outputs.shape[1])
-    blocks = []
-    for start in range(0, inputs.shape[0], size):
+
+    def block(start: int) -> sparse.csr_matrix:
         votes = inputs[start : start + size] @ outputs
         voters = np.repeat(np.arange(votes.shape[0]) + start, np.diff(votes.indptr))
         votes.data[votes.indices == voters] = 0
-        for row in np.flatnonzero(np.diff(votes.indptr) > count):
-            values = votes.data[votes.indptr[row] : votes.indptr[row + 1]]
-            values[values.argpartition(-count)[:-count]] = 0
-        votes.eliminate_zeros()
-        blocks.append(votes.astype(np.float32))
-    return sparse.vstack(blocks, "csr")
+        return strongest_entries(votes, count)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return sparse.vstack(list(pool.map(block, range(0, inputs.shape[0], size))), "csr")
+
+
+def strongest_entries(matrix: sparse.csr_matrix, count: int) -> sparse.csr_matrix:
+    """The `count` largest in each row. It overwrites `matrix`."""
+    for row in np.flatnonzero(np.diff(matrix.indptr) > count):
+        values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
+        values[values.argpartition(-count)[:-count]] = 0
+    matrix.eliminate_zeros()
+    return matrix.astype(np.float32)

@@ -1,6 +1,7 @@
 """A softmax over a sample of the catalogue."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,21 +12,27 @@ from recbole_hyper.layers.losses import OUT_OF_REACH
 from recbole_hyper.layers.products import inner_products
 from recbole_hyper.layers.sparse import SparseMatrix
 
-# From a table of inner products and its items' biases to logits.
-Logits = Callable[[Tensor, Tensor], Tensor]
+# For the rivals, and the questions from a start to a stop: a mask of the rivals that do not count.
+NoRivals = Callable[[Tensor, int, int], Tensor]
 
-_LOGITS_AT_ONCE = 2**24
+_LOGITS_KEPT = 2**24  # between the two passes
+_LOGITS_IN_CACHE = 2**19
+
+
+def logits_of(excess: Tensor, tau: float) -> Tensor:
+    """−log cosh(distance) / τ, from cosh(distance) − 1, which it overwrites."""
+    return excess.log1p_().mul_(-1 / tau)
 
 
 class SampledSoftmax:
-    """Each of a user's items competes with `count` sampled items that are not theirs.
+    """Each item to be found competes with `count` sampled items, by its bias − log cosh(distance) / τ.
 
     Items are drawn without repeats, in proportion to `weights`, and a logit is corrected for its item's
     chance of being drawn. A catalogue of `count` items or fewer is taken whole. Item 0 is the padding.
     """
 
     def __init__(self, weights: Tensor, count: int) -> None:
-        self.count = min(count, len(weights) - 1)
+        self.count = min(count, int(weights[1:].count_nonzero()))
         self.chances = functional.pad(_capped_at_one(weights[1:].double(), self.count), (1, 0))
         self._ends = self.chances.cumsum(0)
 
@@ -36,26 +43,27 @@ class SampledSoftmax:
         return torch.searchsorted(self._ends, points, right=True).clamp_max_(len(self._ends) - 1)
 
     def loss(
-        self, queries: Tensor, keys: Tensor, biases: Tensor, targets: SparseMatrix, logits: Logits
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        biases: Tensor,
+        tau: float,
+        targets: SparseMatrix,
+        no_rivals: NoRivals,
     ) -> Tensor:
         """The mean cross-entropy of the entries of `targets`, weighted by their values."""
-        # The padding leads, to take the mask of each target that was not drawn.
+        # The padding leads, to take the mask of each item that was not drawn.
         rivals = functional.pad(self.draw(), (1, 0))
-        rival_keys = keys.index_select(0, rivals)
+        rival_keys = -keys.index_select(0, rivals)
         rival_biases = (biases[rivals] - self.chances[rivals].log().to(biases)).nan_to_num(
             posinf=-OUT_OF_REACH
         )
-        places = targets.places_among(rivals).index_select(0, targets.columns)
 
-        def rival_mass(part: Tensor, first_row: int) -> Tensor:
-            table = logits(inner_products(part, rival_keys), rival_biases)
-            rows = targets.rows - first_row
-            is_here = (rows >= 0) & (rows < len(part))
-            # A masked logit gets no gradient, so autograd need not know.
-            table.detach().view(-1).index_fill_(0, (rows * len(rivals) + places) * is_here, -OUT_OF_REACH)
-            return table.logsumexp(1)
+        def rival_mass(part: Tensor, start: int) -> Tensor:
+            mask = no_rivals(rivals, start, start + len(part))
+            return _RivalMass.apply(part, rival_keys, rival_biases, mask, tau)
 
-        size = max(1, _LOGITS_AT_ONCE // len(rivals))
+        size = max(1, _LOGITS_KEPT // len(rivals))
         if len(queries) <= size:
             mass = rival_mass(queries, 0)
         else:  # computed again in the backward pass, so that memory does not grow with the batch
@@ -63,9 +71,39 @@ class SampledSoftmax:
             mass = torch.cat(
                 [checkpoint(rival_mass, part, n * size, use_reentrant=False) for n, part in parts]
             )
-        own = logits(targets.products_at_entries(queries, keys), biases.index_select(0, targets.columns))
+        own = logits_of(-targets.products_at_entries(queries, keys), tau) + biases.index_select(
+            0, targets.columns
+        )
         errors = functional.softplus(mass.index_select(0, targets.rows) - own)
         return targets.values @ errors / targets.values.sum().clamp_min(1e-6)
+
+
+class _RivalMass(torch.autograd.Function):
+    """Each row's logsumexp of logits, a few rows at a time. A query times a key is cosh(distance) − 1."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, keys: Tensor, biases: Tensor, mask: Tensor, tau: float) -> Tensor:
+        ctx.size = max(1, _LOGITS_IN_CACHE // len(keys)) if queries.is_cpu else len(queries)
+        masses, slopes = [], []
+        for part, is_masked in zip(queries.split(ctx.size), mask.split(ctx.size), strict=True):
+            excess = inner_products(part, keys)
+            logits = biases.sub(excess.log1p(), alpha=1 / tau).masked_fill_(is_masked, -OUT_OF_REACH)
+            chances = logits.softmax(1)
+            masses.append(logits.amax(1) - chances.amax(1).log())
+            slopes.append(chances.div_(excess.add_(1)))
+        ctx.tau = tau
+        ctx.save_for_backward(queries, keys, *slopes)
+        return torch.cat(masses)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
+        queries, keys, *slopes = ctx.saved_tensors
+        factors, columns = gradient[:, None] * (-1 / ctx.tau), keys.T.contiguous()
+        by_queries = torch.cat([inner_products(each, columns) for each in slopes]).mul_(factors)
+        by_keys = torch.zeros_like(columns)
+        for part, each in zip((queries * factors).split(ctx.size), slopes, strict=True):
+            by_keys += inner_products(part.T, each.T)
+        return by_queries, by_keys.T, None, None, None
 
 
 def _capped_at_one(weights: Tensor, total: int) -> Tensor:

@@ -1,9 +1,11 @@
 """The one way in which anything is asked for scores: histories in, scores out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+import torch
+from scipy import sparse
 from torch import Tensor
 
 from recbole_hyper.layers.sparse import SparseMatrix
@@ -16,16 +18,34 @@ class Query:
     # The model's number for each, which is 0 for one that it has not learned from.
     users: Tensor
     histories: SparseMatrix
+    # For each entry of `histories`, its place in time, where the latest has 1. Ties share a place.
+    places: SparseMatrix | None = None
     # If given, other items' scores may be left at 0.
     candidates: SparseMatrix | None = None
+
+    @classmethod
+    def of(
+        cls, histories: sparse.csr_matrix, places: sparse.csr_matrix | None, device: torch.device
+    ) -> "Query":
+        """For users who are numbered by their rows."""
+        return cls(
+            torch.arange(histories.shape[0], device=device),
+            SparseMatrix.from_scipy(histories, device),
+            None if places is None else SparseMatrix.from_scipy(places, device),
+        )
 
     def __len__(self) -> int:
         return len(self.users)
 
     def __getitem__(self, rows: Tensor) -> "Query":
-        return Query(
-            self.users[rows], self.histories[rows], None if self.candidates is None else self.candidates[rows]
-        )
+        places, candidates = (None if each is None else each[rows] for each in (self.places, self.candidates))
+        return Query(self.users[rows], self.histories[rows], places, candidates)
+
+    def favouring_latest(self, recency: float) -> SparseMatrix:
+        """The histories, in which the kth latest entry weighs k^−recency times as much."""
+        if self.places is None or not recency:
+            return self.histories
+        return replace(self.histories, values=self.histories.values * self.places.values**-recency)
 
 
 class Scorer(Protocol):

@@ -19,19 +19,19 @@ class ItemSmoothing:
     """
 
     def __init__(
-        self, rows: sparse.csr_matrix, hops: int, growth: float, user_exponent: float, device: torch.device
+        self, rows: sparse.csr_matrix, growth: float, user_exponent: float, device: torch.device
     ) -> None:
-        self.hops, self.growth = hops, growth
+        self.growth = growth
         lengths = np.asarray(rows.sum(axis=1)).ravel()
         user_scale = np.where(lengths > 0, lengths, 1) ** -user_exponent
         user_scale /= np.sqrt(np.square(user_scale * lengths).sum() / lengths.sum())
         normalised = sparse.diags(user_scale) @ rows @ sparse.diags(degree_scale(rows, 0, 0.5))
         self.to_users = SparseMatrix.from_scipy(normalised, device)
 
-    def __call__(self, items: Tensor, dropout: float = 0.0) -> Tensor:
+    def __call__(self, items: Tensor, hops: int, dropout: float = 0.0) -> Tensor:
         """With `dropout`, each hop leaves out that share of the users."""
         total = self._hop(items, dropout)
-        for _ in range(self.hops - 1):
+        for _ in range(hops - 1):
             total = self._hop(items.add(total, alpha=self.growth), dropout)
         return total
 

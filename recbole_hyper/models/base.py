@@ -11,6 +11,7 @@ from recbole.utils import InputType
 from scipy import sparse
 from torch import Tensor, nn
 
+from recbole_hyper.data.held_out import HeldOut
 from recbole_hyper.data.logs import Data
 from recbole_hyper.geometry.curvature import MAX_CURVATURE, MIN_CURVATURE, estimate_curvature
 from recbole_hyper.integration.capabilities import Capabilities
@@ -19,13 +20,16 @@ from recbole_hyper.integration.datasets import AnyDataset, data_of
 from recbole_hyper.layers.links import ItemLinks
 from recbole_hyper.layers.products import inner_products
 from recbole_hyper.layers.scoring import Blend, Query, Scorer
-from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.log import logger
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import SearchSpace
 
 CurvatureSetting = Annotated[float, Field(ge=MIN_CURVATURE, le=MAX_CURVATURE)] | Literal["auto"]
 Result = TypeVar("Result")
+# Tensors and SciPy matrices, by name.
+Solution = dict[str, Any]
+# Values for some of the settings that were left at `auto`.
+Choices = dict[str, object]
 
 
 def resolve_curvature(setting: float | Literal["auto"], training_rows: sparse.spmatrix, seed: int) -> float:
@@ -93,6 +97,18 @@ class Model(nn.Module):
         """What it reads of each user of `data`, whose items are numbered as its own are."""
         return data.target.matrix()
 
+    def query_of(self, data: Data) -> Query:
+        """For every user of `data`, under their numbers there."""
+        return Query.of(self.histories_of(data), None, self.device)
+
+    @property
+    def solution(self) -> Solution | None:
+        """What it has computed beside its weights. A model file keeps it, so that opening solves nothing."""
+        return None
+
+    def take_solution(self, solution: Solution) -> None:
+        raise NotImplementedError
+
     def curvatures(self) -> dict[str, float]:
         """The curvature in use, by domain."""
         return {}
@@ -107,8 +123,7 @@ class Model(nn.Module):
     @functools.cached_property
     def everyone(self) -> Query:
         """The users that it learns from, for callers that know them by number alone."""
-        histories = SparseMatrix.from_scipy(self.histories_of(self.data), self.device)
-        return Query(torch.arange(len(histories), device=self.device), histories)
+        return self.query_of(self.data)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         self._weights_may_have_changed()
@@ -132,6 +147,24 @@ class Model(nn.Module):
     def _weights_may_have_changed(self) -> None:
         self.cache.clear()
         self.project_()
+
+
+class SelfFitting(Model):
+    """A model that chooses some of its settings on validation rows. They take effect once set as `chosen`."""
+
+    other_parameter_name = ["chosen"]  # so that RecBole's checkpoints keep them
+    chosen: Choices | None
+
+    def choose_for_training(self, valid: HeldOut | None) -> Choices:
+        """Given no validation rows it holds out some of its own, and chooses for its lists too."""
+        raise NotImplementedError
+
+    def choose_for_lists(self, valid: HeldOut) -> Choices:
+        """Once it is trained."""
+        raise NotImplementedError
+
+    def account_of_choices(self) -> str:
+        raise NotImplementedError
 
 
 class VectorModel(Model):

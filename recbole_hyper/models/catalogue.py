@@ -23,13 +23,14 @@ from recbole_hyper.integration.cross_domain import CrossDomainRecommender
 from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.models.base import Model
 from recbole_hyper.models.baselines import stock
+from recbole_hyper.models.polar import version_1
 from recbole_hyper.randomness import seeded
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import SearchSpace
 
 _HYPERBOLIC = ("PolarAE", "HCTS", "HGCF", "AE", "HAE", "HVAE")
 _BASELINES = (
-    "Pop", "CrossKNN", "CrossEASE", "SLIM", "PureSVD", "iALS", "NMF",
+    "Pop", "CrossKNN", "CrossEASE", "ChebyCF", "SLIM", "PureSVD", "iALS", "NMF", "SASRec",
     "GCF", "BiTGCF", "CMF", "CLFM", "CoNet", "DTCDR", "DeepAPF", "EMCDR", "CCDR", "ARTCAT",
 )  # fmt: skip
 MODELS: dict[str, type[Model]] = {
@@ -37,6 +38,8 @@ MODELS: dict[str, type[Model]] = {
     for package, names in (("models", _HYPERBOLIC), ("models.baselines", _BASELINES))
     for name in names
 }
+
+_OF_FORMAT_1: dict[type, type] = {MODELS["PolarAE"]: version_1.PolarAE}
 
 # Packages that some of RecBole's models import, but that it does not install.
 _EXTRA_PACKAGES = {"NCL": ("faiss", "faiss-cpu"), "LDiffRec": ("kmeans_pytorch", "kmeans-pytorch")}
@@ -71,10 +74,15 @@ def find_model(name: str | type) -> type:
     return MODELS.get(found) or get_model(found)
 
 
+def in_format(model: type, format_version: int) -> type:
+    """The class that gives the model's stored files and settings of this format their meaning."""
+    return _OF_FORMAT_1.get(model, model) if format_version == 1 else model
+
+
 def is_foreign(model: type) -> bool:
     """Whether a user wrote it."""
     is_stock = model.__module__.startswith("recbole.") and model.__name__ not in MODELS
-    return not is_stock and model is not MODELS.get(model.__name__)
+    return not is_stock and model not in (MODELS.get(model.__name__), *_OF_FORMAT_1.values())
 
 
 def name_of(model: type) -> str:

@@ -1,5 +1,6 @@
 """Users' histories as the input of a model that has no table of users."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from recbole_hyper.data.interactions import Interactions
+from recbole_hyper.data.interactions import EARLIEST, Interactions, pair_keys
 from recbole_hyper.data.logs import Data, Source
 from recbole_hyper.integration.capabilities import Audience, Capabilities
 from recbole_hyper.layers.scoring import SameItems, Scorer
@@ -63,6 +64,36 @@ class HistoryColumns:
             rows[:, items] for rows, items in zip(sources, self._source_items, strict=True) if len(items)
         ]
         return sparse.hstack([target, *blocks], "csr") if blocks else target
+
+    def places(self, data: Data, strengths: sparse.csr_matrix) -> sparse.csr_matrix:
+        """For each entry of `strengths`, its place among its user's, across all logs. The latest has 1.
+
+        Ties share a place. Rows whose times do not compare with the target's count as the earliest.
+        """
+        strengths = strengths.sorted_indices()
+        users = np.repeat(np.arange(strengths.shape[0]), np.diff(strengths.indptr))
+        keys, times = pair_keys(users, strengths.indices), np.full(strengths.nnz, EARLIEST)
+        for log, columns in self._timed_logs(data):
+            pairs = log.pairs[columns[log.pairs.item] > 0]
+            assert pairs.time is not None
+            np.maximum.at(times, keys.searchsorted(pair_keys(pairs.user, columns[pairs.item])), pairs.time)
+        places = pd.Series(times).groupby(users).rank(ascending=False).to_numpy(np.float32)
+        return sparse.csr_matrix((places, strengths.indices, strengths.indptr), strengths.shape)
+
+    def _timed_logs(self, data: Data) -> Iterator[tuple[Interactions, np.ndarray]]:
+        """Each log whose times count, with the column of each of its items, or 0."""
+        start = len(data.items)
+        if data.target.time is not None:
+            yield data.target, np.arange(start)
+        for source, learned, items, joins in zip(
+            data.sources, self._learned.sources, self._source_items, self._joins_by_item, strict=True
+        ):
+            columns = np.zeros(len(source.rows.items), np.int64)
+            columns[items], start = start + np.arange(len(items)), start + len(items)
+            if source.rows.time is not None and learned.can_be_placed_in_time(self._learned.target):
+                yield source.rows, columns
+                if joins:
+                    yield source.rows, source.as_target
 
     def with_same_items(self, scorer: Scorer, device: torch.device) -> Scorer:
         if not self._same_items:

@@ -1,6 +1,6 @@
 """A model with the data that it learned from: what evaluation and `recommend` both ask for lists."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,6 @@ from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.datasets import as_model_sees
 from recbole_hyper.integration.id_ranges import Arranged
 from recbole_hyper.layers.scoring import Query, Scorer
-from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import Model
 
 
@@ -47,10 +46,11 @@ class Trained:
                 self._has_target_rows | (self._has_source_rows & self._serves(Audience.SOURCE))
             )
             users[known] = known
-        histories = sparse.csr_matrix((len(users), 1))
         if isinstance(self.model, Model):
-            histories = self.model.histories_of(as_model_sees(self.config, data.with_items_of(self.learned)))
-        return Query(torch.from_numpy(users).to(self.device), SparseMatrix.from_scipy(histories, self.device))
+            query = self.model.query_of(as_model_sees(self.config, data.with_items_of(self.learned)))
+        else:
+            query = Query.of(sparse.csr_matrix((len(users), 1)), None, self.device)
+        return replace(query, users=torch.from_numpy(users).to(self.device))
 
     def can_serve(self, data: Data) -> np.ndarray:
         """For each user of `data`, whether the model has learned from them, or can read their history."""
@@ -65,9 +65,8 @@ class Trained:
     @torch.no_grad()
     def scores(self, query: Query) -> Tensor:
         """The `Scorer` of the whole model, over the target's items. With merged domains it has more."""
-        return self._scorer.scores(query)[:, : self.n_items]
+        return self._scorer().scores(query)[:, : self.n_items]
 
-    @cached_property
     def _scorer(self) -> Scorer:
         return self.model.scorer if isinstance(self.model, Model) else RecBoleScorer(self.model, self.n_items)
 

@@ -1,7 +1,7 @@
 """Read all the data that a run's settings name."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,13 @@ from recbole_hyper.data.corpus import Corpus
 from recbole_hyper.data.interactions import FIRST_DATE
 from recbole_hyper.data.parts import TEST, TRAIN
 from recbole_hyper.errors import UserError
+from recbole_hyper.reading import public
 from recbole_hyper.reading.column import Column
 from recbole_hyper.reading.items import read_tags
 from recbole_hyper.reading.logs import Log
 from recbole_hyper.reading.negatives import read_negatives
 from recbole_hyper.reading.sources import read_sources, with_sources
+from recbole_hyper.reading.tables import TableSource
 from recbole_hyper.reading.target import follows_time, joined_parts, read_target, with_test_rows
 from recbole_hyper.reading.times import times
 from recbole_hyper.settings.domain import DomainSettings
@@ -38,16 +40,24 @@ def read_corpus(settings: RunSettings, *, to_test: bool = True) -> Corpus:
     sources = sources_read.result()
     for log in (main, *given.values(), *sources):
         log.account_for_times(are_needed=in_time)
-    data = with_sources(target, sources, settings)
+    tags = None
     if settings.item_data is not None:
-        data = replace(
-            data, tags=(tags := read_tags(settings.item_data, settings.target_domain, settings.title_col))
-        )
+        tags = read_tags(_item_table(settings), settings.target_domain, settings.title_col)
         if not target.items.numbers(tags.items.names).any():
             raise UserError(f"item_data has no item of {main.origin}. Are the ids spelt alike?")
+    data = with_sources(target, sources, settings).with_tags(tags)
     cutoff = None if settings.eval_args.split.cutoff is None else _cutoff(settings, main)
     readings = [log.reading.for_histories() for log in (main, *sources)]
     return Corpus(data, readings, in_time, is_main, parts, frozenset(given_parts), negatives, cutoff)
+
+
+def _item_table(settings: RunSettings) -> TableSource:
+    domain, table = settings.target_domain, settings.item_data
+    if isinstance(table, Path | pd.DataFrame):
+        return table
+    if not domain.dataset:
+        raise UserError("item_data=true means the .item file of a named dataset. Give the table's path.")
+    return public.locate(domain.dataset, domain.data_path, "item")
 
 
 def _cutoff(settings: RunSettings, main: Log) -> int:

@@ -47,9 +47,12 @@ def read_part(
 
 
 def benchmark_files(domain: DomainSettings) -> list[Path]:
-    if not domain.dataset or len(domain.benchmark_filename or []) != 3:
-        raise UserError("benchmark_filename needs a dataset and three names, as in [train, valid, test].")
+    """The training rows come first, and the test rows last."""
+    if not domain.dataset or len(domain.benchmark_filename or []) not in (2, 3):
+        raise UserError(
+            "benchmark_filename needs a dataset and its parts: [train, valid, test] or [train, test]."
+        )
     return [
-        domain.data_path / domain.dataset / f"{domain.dataset}.{part}.inter"
+        public.locate(domain.dataset, domain.data_path, f"{part}.inter")
         for part in domain.benchmark_filename or []
     ]

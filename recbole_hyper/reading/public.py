@@ -10,9 +10,9 @@ import pandas as pd
 
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.files import replacing
-from recbole_hyper.log import logger
+from recbole_hyper.reading.benchmarks import BENCHMARKS
+from recbole_hyper.reading.downloads import downloaded
 
-MIRROR_VARIABLE = "RECBOLE_HYPER_MIRROR"
 DEMO_PAIR = ("ml-100k-other", "ml-100k-drama")
 
 _DOUBAN = "https://raw.githubusercontent.com/fengzhu1/GA-DTCDR/11a1dc6fda5148c8b1ce412ed4e2f0c4f124e2d0/Data"
@@ -60,17 +60,28 @@ PUBLIC = {
 _PACKAGED = {"ml-100k": "recbole", "ml-1m": "recbole_cdr"}
 
 
-def locate(name: str, data_path: Path) -> Path:
-    """The atomic file of this data set."""
-    path = data_path / name / f"{name}.inter"
+def locate(name: str, data_path: Path, ending: str = "inter") -> Path:
+    """An atomic file of this data set."""
+    path = data_path / name / f"{name}.{ending}"
     if path.is_file():
         return path
     if name in _PACKAGED and (package := find_spec(_PACKAGED[name])) and package.origin:
         return Path(package.origin).parent / "dataset_example" / name / path.name
-    if name in PUBLIC:
-        _convert(PUBLIC[name], _download(name, path.parent), path)
+    if name in PUBLIC and ending == "inter":
+        data = PUBLIC[name]
+        _convert(
+            data,
+            downloaded(data.base_url, data.path, data.checksum, path.with_name(Path(data.path).name)),
+            path,
+        )
         return path
-    known = [*(each.parent.name for each in data_path.glob("*/*.inter")), *PUBLIC, *_PACKAGED]
+    if name in BENCHMARKS:
+        BENCHMARKS[name].write(path.parent)
+        if not path.is_file():
+            raise UserError(f"{name} has no {path.name}. Add --config_files=properties/{name}.yaml")
+    if name in BENCHMARKS or ending != "inter":
+        return path
+    known = [*(each.parent.name for each in data_path.glob("*/*.inter")), *PUBLIC, *BENCHMARKS, *_PACKAGED]
     raise UserError(
         f"There is no data set {name!r}: {path} does not exist.{did_you_mean(name, known)} "
         "Point --data_path at the folder above it, or give any file with --data=FILE."
@@ -86,37 +97,6 @@ def rows_of(name: str, data_path: Path) -> Path | pd.DataFrame:
     films = pd.read_csv(path.with_suffix(".item"), sep="\t", index_col=0)
     is_drama = ratings["item_id:token"].map(films["class:token_seq"].str.contains("Drama"))
     return ratings[is_drama == (name == DEMO_PAIR[1])]
-
-
-def _download(name: str, folder: Path) -> Path:
-    import pooch
-
-    data = PUBLIC[name]
-    url = f"{os.environ.get(MIRROR_VARIABLE, data.base_url).rstrip('/')}/{data.path}"
-    path = folder / Path(data.path).name
-    if path.is_file():
-        # Checked here because pooch would overwrite a file that differs.
-        algorithm, _, checksum = data.checksum.partition(":")
-        if pooch.file_hash(str(path), algorithm) != checksum:
-            raise UserError(f"{path} does not have the checksum of {url}. Move it away, or replace it.")
-        return path
-    logger.info("Downloading %s from %s", name, url)
-    level = pooch.get_logger().level
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        pooch.retrieve(url, data.checksum, path.name, folder, downloader=pooch.HTTPDownloader(timeout=30))
-    except OSError as error:
-        raise UserError(
-            f"{name} is not in {folder.parent}, and downloading it failed ({type(error).__name__}). "
-            f"Fetch {url} on another machine and put it at {path}, or correct --data_path."
-        ) from None
-    except ValueError:
-        raise UserError(
-            f"The download from {url} does not have the expected checksum, and was discarded."
-        ) from None
-    finally:
-        pooch.get_logger().setLevel(level)
-    return path
 
 
 def _convert(data: PublicData, original: Path, path: Path) -> None:

@@ -50,7 +50,8 @@ def read_target(settings: RunSettings, to_test: bool) -> tuple[Log, dict[int, Lo
 def _given_files(settings: RunSettings) -> dict[int, TableSource]:
     files: dict[int, TableSource] = {}
     if settings.target_domain.benchmark_filename:
-        files[VALID], files[TEST] = benchmark_files(settings.target_domain)[1:]
+        _, *valid, test = benchmark_files(settings.target_domain)
+        files = {VALID: valid[0], TEST: test} if valid else {TEST: test}
     named = {VALID: settings.valid_data, TEST: settings.test_data}
     return files | {part: file for part, file in named.items() if file is not None}
 

@@ -64,7 +64,7 @@ def save_model(path: Path, saved: SavedModel) -> None:
     }
     solution = (
         model.solution
-        if isinstance(model, Solved)
+        if isinstance(model, Model)
         else solution_of(model)
         if solves_when_built(type(model))
         else None
@@ -177,6 +177,7 @@ def _config(metadata: dict[str, str], use_gpu: bool, given: str | type | None) -
         raise UserError(
             f"This file holds {settings.model}, not {model_class.__name__}. Name that class as `model`."
         )
+    model_class = catalogue.in_format(model_class, settings.format_version)
     return Config(
         model_class,
         settings,
@@ -207,6 +208,8 @@ def _rebuilt(
             f"The weights in {path} are those of {config.settings.model}, and do not fit "
             f"{catalogue.name_of(config.model_class)} as it is now: {' '.join(str(error).split())[:300]}"
         ) from None
+    if isinstance(model, Model) and solution is not None:
+        model.take_solution(solution)
     catalogue.end_training(model)
     return model
 

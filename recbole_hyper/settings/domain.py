@@ -65,6 +65,10 @@ def _table(value: Any) -> Path | pd.DataFrame:
     return _absolute(Path(value))
 
 
+def _item_table(value: Any) -> Path | pd.DataFrame | bool:
+    return True if isinstance(value, str | bool) and str(value).lower() == "true" else _table(value)
+
+
 def _log(value: Any) -> Any:
     return value if sparse.issparse(value) else _table(value)
 
@@ -82,6 +86,8 @@ def _stored(value: Any) -> Any:
             {key: _stored(each) if key in ("data", "data_path") else each for key, each in block.items()}
             for block in value
         ]
+    if isinstance(value, bool):
+        return value
     return str(value) if isinstance(value, str | Path) else IN_MEMORY
 
 
@@ -92,6 +98,10 @@ def _column(value: Any) -> Any:
 Intervals = Annotated[str, BeforeValidator(_intervals)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 TableSetting = Annotated[Path | pd.DataFrame, PlainValidator(_table), PlainSerializer(_stored)]
+# `true` is a named data set's own table.
+ItemTableSetting = Annotated[
+    Path | pd.DataFrame | bool, PlainValidator(_item_table), PlainSerializer(_stored)
+]
 LogSetting = Annotated[Any, PlainValidator(_log), PlainSerializer(_stored)]  # a table, or a SciPy matrix
 ColumnOrNone = Annotated[str | Literal[False] | None, BeforeValidator(_column)]
 

@@ -24,8 +24,8 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 
 
 def _mode(value: Any) -> str:
-    if not re.fullmatch(r"full|(uni|pop)[1-9]\d{0,4}", str(value).lower()):
-        raise ValueError("use full, or uniN or popN for N sampled negatives, as in uni99")
+    if not re.fullmatch(r"full|(uni|pop|expected)[1-9]\d{0,4}", str(value).lower()):
+        raise ValueError("use full, or uniN, popN or expectedN for N sampled negatives, as in uni99")
     return value.lower()
 
 
@@ -78,6 +78,8 @@ class EvalArgs(Strict):
     mode: Modes = Modes(valid="full", test="full")
     # Whether a user's history at the test includes their validation rows.
     valid_is_input: bool = False
+    # Whether the held-out rows of users with no target rows for training count too.
+    scores_new_users: bool = False
 
     @property
     def needs_times(self) -> bool:

@@ -18,7 +18,13 @@ from pydantic import (
 )
 
 from recbole_hyper.settings.base import Strict
-from recbole_hyper.settings.domain import AbsolutePath, DomainSettings, SourceSettings, TableSetting
+from recbole_hyper.settings.domain import (
+    AbsolutePath,
+    DomainSettings,
+    ItemTableSetting,
+    SourceSettings,
+    TableSetting,
+)
 from recbole_hyper.settings.evaluation import EvalArgs
 
 MAX_LIST_LENGTH = 9999
@@ -69,7 +75,7 @@ class RunSettings(Strict):
     test_negatives: TableSetting | None = None
     user_link_file_path: TableSetting | None = None
     item_link_file_path: TableSetting | None = None
-    item_data: TableSetting | None = None
+    item_data: ItemTableSetting | None = None
     title_col: str | None = None
     shared_items: bool | Literal["auto"] = "auto"
     sources_are_earlier: bool = False

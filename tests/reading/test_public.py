@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from recbole_hyper import UserError
-from recbole_hyper.reading import public
+from recbole_hyper.reading import downloads, public
 from tests.data.test_splits import prepared
 from tests.files import ROOT, write
 
@@ -24,7 +24,7 @@ def served(tmp_path, monkeypatch):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv(public.MIRROR_VARIABLE, f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv(downloads.MIRROR_VARIABLE, f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield folder
         server.shutdown()

@@ -1,7 +1,5 @@
 """The bases of models that are solved at once, and that score a user from their history."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from recbole.data.interaction import Interaction
@@ -15,11 +13,8 @@ from recbole_hyper.integration.capabilities import Audience, Capabilities
 from recbole_hyper.integration.config import AnyConfig
 from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.scoring import Query, Scorer
-from recbole_hyper.models.base import Model, VectorModel
+from recbole_hyper.models.base import Model, Solution, VectorModel
 from recbole_hyper.models.histories import HistoryColumns
-
-# Tensors and SciPy matrices, by name.
-Solution = dict[str, Any]
 
 
 class Solved(Model):
@@ -41,6 +36,9 @@ class Solved(Model):
             with torch.no_grad():
                 self.found = self.solve()
         return self.found
+
+    def take_solution(self, solution: Solution) -> None:
+        self.found = solution
 
     def loss(self, interaction: Interaction) -> Tensor:
         """For RecBole's trainers alone, which cannot do without a loss and a parameter."""

@@ -1,0 +1,1 @@
+"""The pieces of PolarAE. docs/models.md has their equations."""
