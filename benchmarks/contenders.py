@@ -30,6 +30,8 @@ class Ours:
         self.corpus = read_corpus(self.config.settings)
         self.data = prepare(self.corpus, self.config)
         self.training = Training(self.config, self.data.training, self.data.valid)
+        if not self.config.settings.eval_step:
+            self.training.record.chosen = {}  # or PolarAE's first epoch would include its choices
         self.train, _ = (
             self.training.loader,
             self.training.trainer,

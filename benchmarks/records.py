@@ -24,6 +24,7 @@ class Row:
 
 _GOWALLA, _CD = {"recall@20": 0.1941, "ndcg@20": 0.1616}, {"recall@20": 0.1586, "ndcg@10": 0.0848}
 _BEAUTY, _TOYS = {"hit@10": 0.1008, "ndcg@10": 0.0611}, {"hit@10": 0.1089, "ndcg@10": 0.0685}
+_GAME, _VIDEO = {"hit@10": 0.0919, "ndcg@10": 0.0463}, {"hit@10": 0.1317, "ndcg@10": 0.0649}
 _KITCHEN = {"hit@10": 0.2438, "ndcg@10": 0.1427}
 ROWS = {
     "gowalla": Row("gowalla-ngcf", _GOWALLA),
@@ -34,8 +35,10 @@ ROWS = {
     "beauty-tags": Row("beauty-s3rec", _BEAUTY, {"item_data": True}),
     "toys": Row("toys-s3rec", _TOYS),
     "toys-tags": Row("toys-s3rec", _TOYS, {"item_data": True}),
-    "game": Row("game-cdrib", {"hit@10": 0.0919, "ndcg@10": 0.0463}),
-    "video": Row("video-cdrib", {"hit@10": 0.1317, "ndcg@10": 0.0649}),
+    "game": Row("game-cdrib", _GAME),
+    "game-no-twins": Row("game-cdrib", _GAME, {"remove_twins": True}),
+    "video": Row("video-cdrib", _VIDEO),
+    "video-no-twins": Row("video-cdrib", _VIDEO, {"remove_twins": True}),
     "food": Row("food-abxi", {"hit@10": 0.3243, "ndcg@10": 0.1971}),
     "kitchen": Row("kitchen-abxi", _KITCHEN),
     "kitchen-alone": Row("kitchen-abxi", _KITCHEN, {"source_weight": 0}),

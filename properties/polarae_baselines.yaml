@@ -5,4 +5,3 @@ reference: PolarAE
 models: [PolarAE, CrossKNN, CrossEASE]
 variants:
   PolarAE: {model: PolarAE, tune: false}
-  PolarAE, target only: {model: PolarAE, tune: false, source_weight: 0}

@@ -119,9 +119,14 @@ def run_comparison(
         raise UserError("This split has no test rows to compare on.")
     folder = output or new_folder(config.settings.checkpoint_dir, "compare")
 
+    def split_for(entrant: Entrant) -> Prepared:
+        """A model that reads tags has more items than the others."""
+        with quietly():
+            return first_split if corpus.data.tags is None else prepare(corpus, entrant.config(seed))
+
     with claimed(folder):
         studies, tuned = _tune_all(
-            pool, entrants, [(each, seed, first_split, options.trials, folder) for each in to_tune]
+            pool, entrants, [(each, seed, split_for(each), options.trials, folder) for each in to_tune]
         )
         runs = _run_all(pool, entrants, options.seeds, tuned, corpus, folder)
         if not runs:

@@ -91,7 +91,8 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
         tuned_as = values.pop("tuned_as", None)
         values.setdefault("search_space", options.search_space.get(label))
         if not _Tuning.checked({"tune": values.pop("tune", True)}).tune:
-            values["search_space"] = dict.fromkeys(catalogue.search_space(classes[label]))
+            model = catalogue.in_format(classes[label], shared.get("format_version", 2))
+            values["search_space"] = dict.fromkeys(catalogue.search_space(model))
         spelt_out = {key for key, value in combine([values]).items() if value != {}}
         if clash := spelt_out & {*DATA_KEYS, "seed", "metrics", "topk", "valid_metric"}:
             raise UserError(f"The variant {label!r} sets {min(clash)}, which must be the same for all.")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import xxhash
 
+from recbole_hyper.data.interactions import pair_keys
 from recbole_hyper.data.logs import Data
 from recbole_hyper.experiment.prepared import Prepared
 from recbole_hyper.integration.id_ranges import pooled_source
@@ -35,6 +36,9 @@ def digest_of(data: Data) -> str:
         digest.update("\n".join(ids.names).encode())
     for array in (*_arrays(data), *(source.as_target for source in data.sources)):
         digest.update(np.ascontiguousarray(array).data)
+    if data.tags is not None:
+        items, tags = data.tags.matrix[data.tags.items.numbers(data.items.names)].sorted_indices().nonzero()
+        digest.update(pair_keys(items, tags).data)
     return digest.hexdigest()
 
 

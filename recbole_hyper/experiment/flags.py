@@ -33,6 +33,10 @@ def idle_flags(config: Config, flags: set[str]) -> Iterator[tuple[str, str]]:
             yield flag, f"{name} does not train on sampled pairs"
         elif key in ("overlap_batch_size", "train_epochs") and able.domains != "two":
             yield flag, f"{name} does not train in phases"
+        elif key == "tag_weight" and settings.item_data is None:
+            yield flag, "there is no item_data"
+        elif key == "learns_order" and config[key] is True and config["recency"] == 0:
+            yield flag, "recency=0 leaves all order out"
         elif key == "tail_ratio" and "tailpercentage" not in config["metrics"]:
             yield flag, "only the metric TailPercentage reads it"
         elif key == "merge_domains" and settings.merge_domains and able.domains == "two":
@@ -44,7 +48,8 @@ def refuse_flag(flag: str, reason: str) -> UserError:
 
 
 def require_order_if_asked(config: Config, corpus: Corpus) -> None:
-    if "recency" in config.flags and config["recency"] and not corpus.follows_time:
-        raise refuse_flag(
-            "recency", "it needs times, and a split that follows them, such as --protocol=temporal"
-        )
+    for flag in ("recency", "learns_order"):
+        if flag in config.flags and config[flag] not in (0, "auto") and not corpus.follows_time:
+            raise refuse_flag(
+                flag, "it needs times, and a split that follows them, such as --protocol=temporal"
+            )

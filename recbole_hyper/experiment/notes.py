@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from recbole_hyper.data.logs import Data
+from recbole_hyper.data.corpus import Corpus
 from recbole_hyper.integration.config import Config
 
 
-def notes_on(config: Config, data: Data) -> list[str]:
+def notes_on(config: Config, corpus: Corpus) -> list[str]:
+    data = corpus.data
     name, able, settings = config.model_class.__name__, config.capabilities, config.settings
     uses_sources = config.uses_sources
     logs = data.logs if uses_sources else [data.target]
@@ -21,6 +22,10 @@ def notes_on(config: Config, data: Data) -> list[str]:
         "learns a shared catalogue as two domains, and does not know which row came first": able.domains
         == "two"
         and any(source.as_target.any() for source in data.sources),
+        "does not learn from tags, which serve only to filter its lists": data.is_tagged().any()
+        and not able.reads_tags,
+        "needs a split that follows time, and here reads each user's rows in a random order": able.needs_order
+        and not corpus.follows_time,
         "has a vector for each user, so validation rows are no input at the test without --retrain": (
             settings.eval_args.valid_is_input and not (able.reads_histories or settings.retrain)
         ),

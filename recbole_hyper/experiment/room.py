@@ -20,6 +20,8 @@ def require_room_to_train(config: Config, data: Data) -> None:
     items = sum(int(log.has_item.sum()) for log in data.logs)
     key = capabilities.size_setting
     size = config[key] if isinstance(config[key], int) else 64
+    if config["learns_order"] and data.target.time is not None:
+        size *= 2  # an item has a second vector, for when it is late in a history
     if capabilities.scores_all_items:
         entries = items * (2 * _TABLE_COPIES * size + _LOGIT_COPIES * min(config["train_batch_size"], users))
     else:

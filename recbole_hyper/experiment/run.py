@@ -78,7 +78,7 @@ def carry_out(
     """Train, test and, with a `folder`, save."""
     settings = config.settings
     require_order_if_asked(config, corpus)
-    notes = notes_on(config, corpus.data)
+    notes = notes_on(config, corpus)
     for note in notes:
         logger.warning("%s", note)
     with PeakMemory() as memory, ExitStack() as stack:

@@ -29,7 +29,7 @@ class Capabilities:
     # Whether a known user is scored from their history, and not from a vector of their own.
     reads_histories: bool = False
     reads_weights: bool = False
-    reads_order: bool = False
+    needs_order: bool = False
     # Whether it learns from `item_data`, and so can offer items that have no rows.
     reads_tags: bool = False
     # The setting that holds the length of its vectors, and whether a step scores every item.

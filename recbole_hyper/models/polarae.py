@@ -33,7 +33,7 @@ class PolarAE(SelfFitting, PolarVectors):
     """
 
     Settings = PolarAESettings
-    capabilities = replace(PolarVectors.capabilities, reads_order=True, reads_tags=True)
+    capabilities = replace(PolarVectors.capabilities, reads_tags=True)
     training_defaults = {
         "learning_rate": 0.002,
         "train_batch_size": 64,

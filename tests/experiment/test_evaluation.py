@@ -110,3 +110,22 @@ def test_equal_scores_are_worth_no_more_than_chance(mode, chance):
     )
     found, _ = ours(ByNameFullSort, 0.0, pd.concat([favourites, ROWS]), eval_args={"mode": mode})
     assert found["recall@10"] < 2 * chance
+
+
+def test_expected_metrics_are_the_mean_over_rows_and_over_many_draws_of_negatives():
+    rows = toy.tastes("t", range(200), per_group=200, per_user=25)
+    is_test = rows.groupby("user_id").cumcount() < 1 + rows["user_id"].str[1:].astype(int) % 4
+    given = {"data": rows[~is_test], "test_data": rows[is_test], "eval_step": 0, "topk": 5}
+    result = recbole_hyper.run("CrossKNN", **given, **{"eval_args.mode": "expected99"})
+    lists = recbole_hyper.recommend(result["output"], all=True, k=1000)
+    random, ranks = np.random.default_rng(0), []
+    for user, items in given["test_data"].groupby("user_id")["item_id"]:
+        is_hit = lists["item"][lists["user"] == user].isin(items).to_numpy()
+        negatives = random.choice(np.flatnonzero(~is_hit), (400, 99))
+        ranks += [(negatives < place).sum(1) for place in np.flatnonzero(is_hit)]
+        ranks += [np.full(400, 100)] * (len(items) - is_hit.sum())
+    ranks = np.array(ranks)
+    assert result["test"]["hit@5"] == pytest.approx((ranks < 5).mean(), rel=0.02)
+    assert result["test"]["ndcg@5"] == pytest.approx(((ranks < 5) / np.log2(ranks + 2)).mean(), rel=0.02)
+    parts = [result["groups"][group]["hit@5"] for group in ("head", "tail")]
+    assert sum(parts) == pytest.approx(result["test"]["hit@5"])

@@ -108,6 +108,11 @@ def test_the_users_settings_outrank_registered_defaults():
     assert Config("BPR", "ml-100k")["train_batch_size"] == 2048
 
 
+def test_recboles_own_sasrec_keeps_its_name():
+    recbole_hyper.register()
+    assert get_model("SASRec").__module__ == "recbole.model.sequential_recommender.sasrec"
+
+
 def test_run_recbole_finds_our_models():
     recbole_hyper.register()
     from recbole.quick_start import run_recbole

@@ -10,6 +10,7 @@ from recbole_hyper import UserError, memory
 from recbole_hyper.integration.cross_domain import CDR_INSTALLED
 from tests import toy
 from tests.files import write
+from tests.models.test_polarae_choices import walks
 
 
 def rows_of(model):
@@ -175,3 +176,36 @@ def test_crossease_gives_the_same_scores_by_conjugate_gradients(monkeypatch):
     iterative, direct = scores(0), scores(10**9)
     assert not torch.equal(iterative, direct)
     torch.testing.assert_close(iterative, direct, rtol=1e-3, atol=1e-5)
+
+
+def test_chebycf_is_its_filter_on_the_spectrum():
+    model = toy.untrained("ChebyCF", ideal_rank=4, source_data=None)[1].eval()
+    X = model.data.target.matrix().toarray().astype(float)
+    degrees = X.sum(0).clip(min=1)
+    normalised = X / np.sqrt(X.sum(1, keepdims=True).clip(min=1) * degrees)
+    values, vectors = np.linalg.eigh(normalised.T @ normalised)
+    nodes = np.cos((np.arange(9) + 0.5) * np.pi / 9)
+    response = np.polyval(
+        np.polyfit(nodes, 0.5 - 0.5 * np.sign(nodes) * abs(nodes) ** 1.5, 8), 1 - 2 * values
+    )
+    response[-4:] += 0.2
+    expected = (X * degrees**-0.4) @ (vectors * response) @ vectors.T * degrees**0.4
+    np.testing.assert_allclose(model.scores(toy.query(model, range(len(X)))), expected, atol=1e-4)
+
+
+def test_sasrec_sees_no_later_item_and_no_other_user():
+    model = toy.untrained("SASRec", source_data=None)[1].eval()
+    sequences = torch.randint(1, 60, (3, 12)) * (torch.arange(12) < torch.tensor([[12], [7], [3]]))
+    changed = sequences.clone()
+    changed[0, 5] = 60
+    before, after = model._states(sequences), model._states(changed)
+    assert (before != after).any(2).tolist() == [[False] * 5 + [True] * 7, [False] * 12, [False] * 12]
+    torch.testing.assert_close(model._states(sequences[1:2])[0, :7], before[1, :7])
+
+
+def test_sasrec_learns_order_and_says_when_it_has_none(caplog):
+    settings = {"data": walks(), "topk": 1, "max_length": 4, "dropout_prob": 0.1, "train_batch_size": 32}
+    assert recbole_hyper.run("SASRec", protocol="next_item", epochs=12, **settings)["test"]["hit@1"] > 0.9
+    assert "random order" not in caplog.text
+    recbole_hyper.run("SASRec", epochs=1, **settings)
+    assert "reads each user's rows in a random order" in caplog.text

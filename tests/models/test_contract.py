@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -123,7 +122,9 @@ def test_its_search_space_holds_only_valid_settings(name):
     assert bool(Search([{"model": name, **toy.pair()}]).space) == (name != "Pop")
 
 
-def test_search_over_exported_vectors_gives_the_lists_of_the_model_without_links(name, result, recommender):
+def test_search_over_exported_vectors_gives_the_lists_of_the_model_without_links(
+    name, result, recommender, monkeypatch
+):
     if not issubclass(MODELS[name], VectorModel):
         with pytest.raises(UserError, match="no user and item vectors"):
             recbole_hyper.export(result["output"], "vectors")
@@ -132,10 +133,7 @@ def test_search_over_exported_vectors_gives_the_lists_of_the_model_without_links
     users, items = (pd.read_csv(folder / f"{kind}s.csv")[kind] for kind in ("user", "item"))
     scores = pd.DataFrame(np.load(folder / "users.npy") @ np.load(folder / "items.npy").T, users, items)
     known = pd.read_csv(folder / "known.csv")
-    recommender.saved.trained.model.links = None
-    recommender = recbole_hyper.Recommender(
-        replace(recommender.saved, trained=replace(recommender.saved.trained))
-    )
+    monkeypatch.setattr(MODELS[name], "scorer", property(lambda model: model))
     for user, expected in recommender.recommend(users).groupby("user"):
         found = scores.loc[user].drop(known["item"][known["user"] == user])
         # Rounding may swap two items whose scores are all but equal, so compare the scores in order.

@@ -8,6 +8,7 @@ import recbole_hyper
 from recbole_hyper.experiment.training import Training
 from tests import toy
 from tests.data.test_splits import prepared
+from tests.models.test_polarae_equations import TAGS, in_time
 
 READS_BACK = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
@@ -27,8 +28,10 @@ class Waits(TorchDispatchMode):
 
 
 def waits_in_steps(name, **settings):
-    config = recbole_hyper.configure(name, **toy.pair(), use_gpu=False, **settings)
-    training = Training(config, prepared(name, **toy.pair()).training)
+    settings = toy.pair() | settings
+    config = recbole_hyper.configure(name, use_gpu=False, **settings)
+    training = Training(config, prepared(name, **settings).training)
+    training.model.chosen = {}
     training.model.train()
     batches, trainer = iter(training.loader), training.trainer
     with Waits() as waits:
@@ -41,6 +44,10 @@ def waits_in_steps(name, **settings):
 @pytest.mark.parametrize("name", ["PolarAE", "HCTS", "HGCF", "AE", "HAE", "HVAE"])
 def test_no_step_waits_for_the_device(name, batch_size):
     assert waits_in_steps(name, train_batch_size=batch_size) == set()
+
+
+def test_no_step_waits_with_order_and_tags():
+    assert waits_in_steps("PolarAE", **in_time(), item_data=TAGS) == set()
 
 
 def test_a_step_that_does_wait_is_caught():

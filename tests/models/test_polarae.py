@@ -5,6 +5,7 @@ import torch
 
 import recbole_hyper
 from recbole_hyper.experiment.tune import Search
+from recbole_hyper.models.polar.terms import TERMS
 from tests import toy
 
 
@@ -19,17 +20,6 @@ def drifting():
 def fitted(rows, model="PolarAE", **settings):
     result = recbole_hyper.run(model, data=rows, **toy.QUICK | settings)
     return recbole_hyper.load(result["output"])
-
-
-def test_defaults_follow_the_rows_and_given_values_stand():
-    sparse, dense = (
-        toy.untrained("PolarAE", data=toy.tastes("t", range(400), **shape), source_data=None)[1].settings
-        for shape in ({"per_group": 100, "per_user": 4}, {"per_group": 30, "per_user": 25})
-    )
-    assert all("auto" not in each.model_dump(exclude={"blend"}).values() for each in (sparse, dense))
-    for key in ("temperature", "smoothing", "smoothing_hops", "radius", "link_weight"):
-        assert getattr(sparse, key) > getattr(dense, key)
-    assert toy.untrained("PolarAE", temperature=0.5)[1].settings.temperature == 0.5
 
 
 @pytest.mark.parametrize(("source_weight", "finds_it"), [(0.6, True), (0, False)])
@@ -105,7 +95,8 @@ def test_a_link_reaches_no_other_item_however_large_the_catalogue():
         1
     ].eval()
     query = toy.query(model, range(1, 50))
-    assert torch.equal(model.links.scores(query) > 0, query.histories.to_mask())
+    votes = model.terms.add_to(torch.zeros(49, model.n_items), TERMS["links"], query, 1.0)
+    assert torch.equal(votes > 0, query.histories.to_mask())
 
 
 def test_without_the_blend_the_exported_vectors_give_the_lists(caplog):

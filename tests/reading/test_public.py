@@ -3,15 +3,19 @@
 import functools
 import hashlib
 import http.server
+import pickle
 import threading
 import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from recbole_hyper import UserError
+from recbole_hyper.data.parts import TEST
 from recbole_hyper.reading import downloads, public
+from recbole_hyper.reading.benchmarks import BENCHMARKS
 from tests.data.test_splits import prepared
 from tests.files import ROOT, write
 
@@ -85,3 +89,58 @@ def test_offline_the_message_says_where_to_put_the_file():
 def test_an_unknown_name_gets_a_suggestion():
     with pytest.raises(UserError, match="Did you mean DoubanBook"):
         public.locate("doubanbok", Path("dataset"))
+
+
+# Training, validation and test rows. Where there is no validation file, its rows come from the training file.
+BENCHMARK_SIZES = {
+    "gowalla-ngcf": (810_128, None, 217_242),
+    "yelp2018-ngcf": (1_237_259, None, 324_147),
+    "amazon-cd-hgcf": (328_779, None, 93_522),
+    "beauty-s3rec": (153_776, 22_363, 22_363),
+    "toys-s3rec": (128_773, 19_412, 19_412),
+    "game-cdrib": (155_036, 1381, 1304),
+    "video-cdrib": (156_091, 1435, 1458),
+    "food-abxi": (78_407, 2837, 2419),
+    "kitchen-abxi": (80_853, 4307, 4725),
+}
+
+
+@pytest.fixture
+def origins(served, public_data):
+    for each in BENCHMARKS.values():
+        (served / each.repository).mkdir(parents=True, exist_ok=True)
+        if not (link := served / each.repository / each.commit).exists():
+            link.symlink_to(public_data / "origin" / each.repository)
+    return served
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_a_benchmark_passes_its_checksums_and_has_its_published_split(name, origins):
+    tags = {"item_data": True} if name.endswith("s3rec") else {}
+    data = prepared("PolarAE", config_files=ROOT / f"properties/{name}.yaml", **tags)
+    (train, valid, test), found = BENCHMARK_SIZES[name], data.summary()["split"]
+    assert found == {
+        "train": train - found["valid"] * (valid is None),
+        "valid": valid or found["valid"],
+        "test": test,
+    }
+    assert data.training.is_tagged()[1:].all() == bool(tags)
+    if name.endswith("cdrib"):
+        assert not data.test.inputs.target.has_user[data.test.users].any()
+        assert data.test.inputs.has_source_rows()[data.test.users].mean() > 0.8
+    if name.endswith("abxi"):  # the input is every event but the last
+        lengths = sum(np.bincount(log.user, minlength=len(log.users)) for log in data.test.inputs.logs)
+        tested = data.split.data.target[data.split.parts[0] == TEST]
+        users = data.test.inputs.users.numbers(tested.users.names[tested.user])
+        assert (lengths[users] == tested.time // 10**9).all()
+
+
+def test_a_benchmark_with_fixed_parts_names_its_protocol(origins):
+    with pytest.raises(UserError, match="properties/amazon-cd-hgcf.yaml"):
+        prepared(dataset="amazon-cd-hgcf")
+
+
+def test_a_pickled_class_is_refused():
+    path = write("train.pkl", pickle.dumps({0: [Path("x")]}))
+    with pytest.raises(pickle.UnpicklingError, match="only plain values"):
+        BENCHMARKS["amazon-cd-hgcf"].convert(Path(path), Path(path))

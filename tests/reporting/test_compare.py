@@ -16,6 +16,7 @@ from recbole_hyper.models.catalogue import code_version
 from recbole_hyper.settings.yaml_files import read_yaml
 from tests import toy
 from tests.files import write
+from tests.models.test_polarae_choices import walks
 
 NASTY = "=1+1 <script>alert(1)</script> $x_1$ & 50%"
 SETTINGS = {
@@ -217,3 +218,12 @@ def test_runs_are_made_again_when_the_code_of_one_of_our_models_is_edited(monkey
         Path, "read_bytes", lambda path: read(path) + b"# edited" * (path.name == "losses.py")
     )
     assert code_version(recbole_hyper.HAE) != before
+
+
+@pytest.mark.parametrize(("protocol", "is_there"), [("next_item", True), ("random", False)])
+def test_a_split_in_time_gets_a_baseline_that_reads_order(protocol, is_there):
+    result = recbole_hyper.compare(["Pop"], data=walks(), protocol=protocol, seeds=[0], trials=2, jobs=1)
+    assert ("CrossKNN with recency" in result["results"].index) == is_there
+    if is_there:
+        scores = result["results"]["ndcg@10"]
+        assert scores["CrossKNN with recency"] > 1.1 * scores["CrossKNN"]

@@ -46,7 +46,7 @@ class SASRec(VectorModel, GeneralRecommender):
 
     Settings = SASRecSettings
     capabilities = Capabilities(
-        trains_on="users", serves=frozenset({Audience.HISTORY}), reads_histories=True, reads_order=True
+        trains_on="users", serves=frozenset({Audience.HISTORY}), reads_histories=True, needs_order=True
     )
     training_defaults = {
         "train_batch_size": 256,

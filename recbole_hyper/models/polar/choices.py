@@ -23,12 +23,13 @@ from recbole_hyper.settings.evaluation import EvalArgs, SplitRule
 
 # With fewer validation rows, a choice would follow chance more than the data.
 _FEWEST_FOR_TRAINING, _FEWEST_FOR_LISTS = 1000, 300
-_UNFITTED_WEIGHTS = STARTING_WEIGHTS | {"any_link": 0.5, "one_step": 0.5}
+_UNFITTED_WEIGHTS = STARTING_WEIGHTS | {"no_rows": -1.0, "any_link": 0.5, "one_step": 0.5}
 
 # For a radius of 1. A short training overrates high temperatures, so they end where full ones stop gaining,
 # which with order is one step sooner.
 _TEMPERATURES = (0.11, 0.14, 0.18, 0.23)
-_RECENCIES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
+# Never 0, which as a setting means that no order is read.
+_RECENCIES = (0.1, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 # An item that must say what follows it needs more of a vector of its own.
 _KEY_SMOOTHING, _KEY_SMOOTHING_IN_ORDER = 20.0, 5.0
 _WORTH_A_STEP = 1.004
