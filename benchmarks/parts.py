@@ -12,6 +12,7 @@ from recbole_hyper.experiment.prepared import prepare
 from recbole_hyper.experiment.training import Training, planned_phases
 from recbole_hyper.models.polar.blend import STARTING_WEIGHTS
 from recbole_hyper.models.polar.settings import Part
+from recbole_hyper.models.polar.terms import TERMS
 from recbole_hyper.reading.corpus import read_corpus
 
 if __name__ == "__main__":
@@ -31,18 +32,15 @@ if __name__ == "__main__":
         valid, test = (each.measure(["ndcg"])[0][config.settings.chosen_by] for each in evaluations)
         print(f"| {label} | {valid:.4f} | {test:.4f} |", flush=True)
 
-    report("popularity")
-    model.chosen = chosen | {"blend_weights": STARTING_WEIGHTS}
-    report("before any fitting")
-    parts: list[str] = []
-    for part in get_args(Part):
-        if model.terms.can_compute(
-            {"directed_links": "next", "recent_popularity": "lateness", "tags": "tags"}.get(part, "rows")
-        ):
-            parts.append(part)
-            model.settings = model.settings.model_copy(
-                update={"blend": [*parts], "recency": chosen.get("recency", "auto")}
-            )
-            model.chosen = chosen
-            model.chosen = chosen | model.choose_for_lists(data.valid)
-            report(part)
+    for label, weights in (("before any fitting", STARTING_WEIGHTS), ("popularity", chosen["blend_weights"])):
+        model.chosen = chosen | {"blend_weights": weights}
+        report(label)
+    every_part = model.settings.model_copy(update={"blend": "auto"})
+    possible = {TERMS[name].part for name in model.terms.open_to(every_part)}
+    parts = [part for part in get_args(Part) if part in possible]
+    for count, part in enumerate(parts, 1):
+        model.settings = every_part.model_copy(
+            update={"blend": parts[:count], "recency": chosen.get("recency", "auto")}
+        )
+        model.chosen = chosen | model.choose_for_lists(data.valid)
+        report(part)

@@ -8,9 +8,11 @@ from scipy import sparse
 
 from recbole_hyper.data.interactions import Interactions
 from recbole_hyper.data.logs import Data
+from recbole_hyper.data.parts import VALID, assign_parts
 from recbole_hyper.data.sampler import NegativeSampler, item_weights
 from recbole_hyper.errors import UserError
 from recbole_hyper.log import logger
+from recbole_hyper.settings.evaluation import EvalArgs, SplitRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,19 @@ class HeldOut:
     def among(self, negatives: sparse.csr_matrix) -> "HeldOut":
         is_candidate = self.positives.maximum(negatives) > self.known
         return replace(self, candidates=sparse.csr_matrix(is_candidate, dtype=np.float32))
+
+
+def split_off(data: Data, most_users: int, seed: int) -> HeldOut:
+    """Some users' latest row, or else a tenth of their rows. Source rows from that moment on go too."""
+    target = data.target.pairs
+    rule = SplitRule(RS=(0.9, 0.1, 0)) if target.time is None else SplitRule(LS="valid_only")
+    is_held_out = assign_parts(target, data.has_source_rows(), EvalArgs(split=rule), seed) == VALID
+    users = np.random.default_rng(seed).permutation(np.unique(target.user[is_held_out]))
+    is_held_out &= np.isin(target.user, users[:most_users])
+    held_out, kept = target[is_held_out], target[~is_held_out]
+    inputs = data.with_logs([kept, *(source.before(held_out) for source in data.sources)])
+    positives = held_out.matrix()
+    return HeldOut(inputs, kept.matrix(), positives, positives.getnnz(axis=1))
 
 
 def sampling_of(mode: str, training_rows: Interactions, items: np.ndarray) -> tuple[np.ndarray, int]:

@@ -59,7 +59,7 @@ class PolarAE(SelfFitting, PolarVectors):
         self.terms = Terms(self.rows)
         self._chosen: Choices | None = None
         self._own_biases: dict[str, Tensor] = {}
-        for name in self.network.settings.blend_weights.keys() - TERMS.keys():
+        if name := next((name for name in self.network.settings.blend_weights if name not in TERMS), None):
             raise UserError(f"blend_weights names no term {name}.{did_you_mean(name, TERMS)}")
 
     @property
@@ -89,16 +89,12 @@ class PolarAE(SelfFitting, PolarVectors):
         by_part: dict[str, list[str]] = {}
         for name, weight in weights.items():
             by_part.setdefault(TERMS[name].part, []).append(f"{name} {weight:.2g}")
-        dropped = {
-            TERMS[name].part for name in choices.open_terms(self.settings, self.terms)
-        } - by_part.keys()
+        dropped = {TERMS[name].part for name in self.terms.open_to(settings)} - by_part.keys()
         keys = ["temperature", "smoothing_hops", *["learns_order", "recency"] * self.rows.in_order]
-        return (
-            f"PolarAE has {', '.join(f'{key} {getattr(settings, key)}' for key in keys)}. Its blend: "
-            + "; ".join(f"{part} ({', '.join(terms)})" for part, terms in by_part.items())
-            + f". Left out as no help: {', '.join(sorted(dropped))}" * bool(dropped)
-            + "."
-        )
+        values = ", ".join(f"{key} {getattr(settings, key)}" for key in keys)
+        blend = "; ".join(f"{part} ({', '.join(terms)})" for part, terms in by_part.items())
+        left_out = f" Left out as no help: {', '.join(sorted(dropped))}." if dropped else ""
+        return f"PolarAE has {values}. Its blend: {blend}.{left_out}"
 
     def loss(self, interaction: Interaction) -> Tensor:
         if self.chosen is None:  # a stock trainer shows it no validation rows
@@ -141,4 +137,4 @@ class PolarAE(SelfFitting, PolarVectors):
         settings = self.network.settings
         given = {"rows": settings.popularity_weight, "links": settings.link_weight}
         weights = settings.blend_weights | {name: each for name, each in given.items() if each != "auto"}
-        return {name: weights[name] for name in choices.open_terms(settings, self.terms) if weights.get(name)}
+        return {name: weights[name] for name in self.terms.open_to(settings) if weights.get(name)}

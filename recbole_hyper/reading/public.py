@@ -69,11 +69,8 @@ def locate(name: str, data_path: Path, ending: str = "inter") -> Path:
         return Path(package.origin).parent / "dataset_example" / name / path.name
     if name in PUBLIC and ending == "inter":
         data = PUBLIC[name]
-        _convert(
-            data,
-            downloaded(data.base_url, data.path, data.checksum, path.with_name(Path(data.path).name)),
-            path,
-        )
+        original = downloaded(data.base_url, data.path, data.checksum, path.with_name(Path(data.path).name))
+        _convert(data, original, path)
         return path
     if name in BENCHMARKS:
         BENCHMARKS[name].write(path.parent)

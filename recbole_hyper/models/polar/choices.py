@@ -4,22 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import torch
 
-from recbole_hyper.data.held_out import HeldOut
-from recbole_hyper.data.logs import Data
-from recbole_hyper.data.parts import VALID, assign_parts
+from recbole_hyper.data.held_out import split_off
 from recbole_hyper.integration.optimizers import OptimizerGroup
 from recbole_hyper.models.base import Choices
 from recbole_hyper.models.polar.blend import STARTING_WEIGHTS, PolarBlend
 from recbole_hyper.models.polar.network import PolarNetwork
 from recbole_hyper.models.polar.rows import PolarRows
 from recbole_hyper.models.polar.settings import PolarAESettings
-from recbole_hyper.models.polar.terms import POPULARITY, TERMS, Terms
+from recbole_hyper.models.polar.terms import Terms
 from recbole_hyper.models.polar.validation import MOST_USERS, Validation
 from recbole_hyper.randomness import seeded
-from recbole_hyper.settings.evaluation import EvalArgs, SplitRule
 
 # With fewer validation rows, a choice would follow chance more than the data.
 _FEWEST_FOR_TRAINING, _FEWEST_FOR_LISTS = 1000, 300
@@ -114,22 +110,7 @@ def for_lists(
     if settings.recency == "auto" and network.rows.in_order:
         recency = _climbed(_RECENCIES, network.settings.recency, gain)
         network.settings = network.settings.model_copy(update={"recency": recency})
-    return (
-        blend.refitted(validation, open_terms(settings, terms)) if settings.blend_weights == "auto" else blend
-    )
-
-
-def open_terms(settings: PolarAESettings, terms: Terms) -> list[str]:
-    """The terms that these settings and these rows allow."""
-    parts = [*settings.parts, *[POPULARITY] * (settings.popularity_weight == "auto")]
-    return [
-        name
-        for name, term in TERMS.items()
-        if (term.part in parts or name == "rows")
-        and terms.can_compute(name)
-        and (name != "links" or settings.link_weight != 0)
-        and not (term.part == "item_links" and settings.link_weight != "auto" and name != "links")
-    ]
+    return blend.refitted(validation, terms.open_to(settings)) if settings.blend_weights == "auto" else blend
 
 
 def of_blend(blend: PolarBlend) -> Choices:
@@ -139,27 +120,16 @@ def of_blend(blend: PolarBlend) -> Choices:
 
 def rehearsed(rows: PolarRows, settings: PolarAESettings, seed: int) -> Choices:
     """All choices, for a model that is given no validation rows. It holds out some of its own."""
-    held_out = _split_off(rows.data, seed)
+    held_out = split_off(rows.data, MOST_USERS, seed)
     if held_out.positives.nnz < _FEWEST_FOR_LISTS:
         return {"blend_weights": _UNFITTED_WEIGHTS}
     fewer = PolarRows(held_out.inputs, settings, rows.device, in_order=rows.in_order)
     validation = Validation(fewer, held_out, seed)
     choices = for_training(fewer, settings, validation, seed)
+    if settings.blend_weights != "auto" and not (settings.recency == "auto" and rows.in_order):
+        return choices
     network = _trained(fewer, settled(settings, choices, fewer), _REHEARSAL_STEPS, _REHEARSAL_RATE, seed)
     return choices | of_blend(for_lists(network, Terms(fewer), settings, validation))
-
-
-def _split_off(data: Data, seed: int) -> HeldOut:
-    """Some users' latest row, or else a tenth of their rows. Source rows from that moment on go too."""
-    target = data.target.pairs
-    rule = SplitRule(RS=(0.9, 0.1, 0)) if target.time is None else SplitRule(LS="valid_only")
-    is_held_out = assign_parts(target, data.has_source_rows(), EvalArgs(split=rule), seed) == VALID
-    users = np.random.default_rng(seed).permutation(np.unique(target.user[is_held_out]))
-    is_held_out &= np.isin(target.user, users[:MOST_USERS])
-    held_out, kept = target[is_held_out], target[~is_held_out]
-    inputs = data.with_logs([kept, *(source.before(held_out) for source in data.sources)])
-    positives = held_out.matrix()
-    return HeldOut(inputs, kept.matrix(), positives, positives.getnnz(axis=1))
 
 
 def _trained(rows: PolarRows, settings: PolarAESettings, steps: int, rate: float, seed: int) -> PolarNetwork:

@@ -12,6 +12,7 @@ from recbole_hyper.layers import links
 from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.polar.rows import PolarRows
+from recbole_hyper.models.polar.settings import PolarAESettings
 
 _KEPT = 100  # entries in each row of a table
 _REACH = 10  # of a directed link, in rows
@@ -109,13 +110,25 @@ class Terms:
             self.found[name] = self._finders[name]()
         return self.found[name]
 
-    def can_compute(self, name: str) -> bool:
+    def open_to(self, settings: PolarAESettings) -> list[str]:
+        """The terms that these settings and its rows allow. A given weight stands for its whole part."""
         rows = self._rows
-        if name == "tags":
-            return rows.tags is not None
-        return (rows.in_order or not TERMS[name].needs_order) and (
-            name != "trend" or rows.data.target.has_dates
-        )
+        parts = {*settings.parts, POPULARITY}
+        is_closed = {
+            **{
+                name: settings.popularity_weight != "auto" for name in TERMS if TERMS[name].part == POPULARITY
+            },
+            "rows": False,
+            "links": settings.link_weight == 0,
+            "any_link": settings.link_weight != "auto",
+            "trend": not rows.data.target.has_dates,
+            "tags": rows.tags is None,
+        }
+        return [
+            name
+            for name, term in TERMS.items()
+            if term.part in parts and (rows.in_order or not term.needs_order) and not is_closed.get(name)
+        ]
 
     def add_to(self, scores: Tensor, term: Votes | TagLikeness, query: Query, weight: float) -> Tensor:
         history = _unit_rows(query.favouring_latest(term.recency).to_scipy())
