@@ -1,6 +1,7 @@
 """What PolarAE chooses for itself, on made-up logs whose secrets are known."""
 
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,11 @@ from recbole.trainer import Trainer
 
 import recbole_hyper
 from recbole_hyper import UserError
+from recbole_hyper.experiment.training import Training
 from recbole_hyper.models.polar import choices
+from recbole_hyper.models.polar.validation import Validation
 from tests import toy
+from tests.data.test_splits import named, prepared
 
 SMALL = {"embedding_size": 16, "epochs": 8, "show_progress": False}
 FIXED = SMALL | {"temperature": 0.2, "smoothing_hops": 1}
@@ -127,8 +131,6 @@ def test_a_model_that_reads_no_tags_offers_no_item_without_rows(model, settings)
 
 
 def test_sampled_negatives_are_the_same_for_a_model_that_reads_tags():
-    from tests.data.test_splits import named, prepared
-
     ours, theirs = (
         prepared(model, data=toy.pair()["data"], item_data=tagged_items(), **{"eval_args.mode": "uni9"})
         for model in ("PolarAE", "CrossKNN")
@@ -201,3 +203,22 @@ def test_a_run_does_not_resume_with_other_tags():
     recbole_hyper.run(item_data=tagged_items(), **given)
     with pytest.raises(UserError, match="started on other data"):
         recbole_hyper.run(item_data=tagged_items().assign(genre=["a", "b"] * 36), resume=True, **given)
+
+
+def test_a_fit_that_would_lift_unseen_items_to_the_top_is_not_kept():
+    """A term helps among the likely items, but is absurd for 20 that the first shortlists never have."""
+    settings = FIXED | {"data": toy.tastes("t", range(1200), per_group=100), "blend": "none"}
+    data = prepared("PolarAE", **settings)
+    training = Training(recbole_hyper.configure("PolarAE", **settings), data.training, data.valid)
+    training.fit([("TARGET", 8)])
+    model, before = training.model, training.final_score()
+    model.terms.found["rows"] = model.rows.log_popularity.index_fill(0, torch.arange(1, 21), -100)
+    helpful = torch.tensor(data.valid.positives.getnnz(axis=0), dtype=torch.float32)
+    model.terms.found["heavy_users"] = helpful.index_fill(0, torch.arange(1, 21), 1e4)
+    validation = Validation(model.rows, data.valid, 0)
+    # All users are in the first round, so only the check can find out.
+    with mock.patch.object(torch.Tensor, "tensor_split", lambda users, _: (users, users[:0])):
+        model.chosen = choices.of_blend(
+            choices.for_lists(model.network, model.terms, model.settings, validation)
+        )
+    assert training.final_score() > 0.8 * before

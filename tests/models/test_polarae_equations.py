@@ -195,7 +195,7 @@ def plain_terms(model, user):
     two_steps = of_mean_one((one_step @ one_step[:n_items]).fill_diagonal_(0))
     return {
         "rows": rows.clamp_min(0.5).log(),
-        "rarity": 1 / (1 + rows),
+        "rarity": 1 / (1 + rows.clamp_min(1)),
         "no_rows": (rows == 0).double(),
         "heavy_users": torch.where(rows > 0, lengths / rows, lengths.sum() / rows.sum()),
         "lateness": share(lateness[:n_items]),

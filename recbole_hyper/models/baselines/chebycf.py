@@ -71,7 +71,9 @@ class ChebyCF(HistoryModel):
         def shifted(values: Tensor) -> Tensor:
             return (to_users.transposed @ (to_users @ values)).mul_(-2).add_(values)
 
-        first, second, *others = chebyshev.Chebyshev.interpolate(self._plateau, self.settings.order).coef
+        first, second, *others = chebyshev.Chebyshev.interpolate(
+            self._plateau, self.settings.order
+        ).coef.tolist()
         earlier, current = signal, shifted(signal)
         total = first * earlier + second * current
         for coefficient in others:

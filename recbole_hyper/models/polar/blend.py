@@ -18,6 +18,7 @@ STARTING_WEIGHTS = {"rows": 0.5}
 
 _DEMAND_USERS = 20_000
 _AMPLE_LISTS = 500
+_FEWEST_CHECKED, _ATTEMPTS, _PROMISE_KEPT = 1000, 4, 0.98
 # The logit keeps this much weight, even where training has made nothing of it.
 _LEAST_LOGIT_WEIGHT = 0.05
 
@@ -47,18 +48,28 @@ class PolarBlend:
     def refitted(self, validation: Validation, names: Sequence[str]) -> "PolarBlend":
         """With weights for those of these terms that help.
 
-        A quarter of the users get shortlists from this blend, and the rest from the one fitted to those. So
-        the last fit also sees the items that its own terms would lift.
+        A quarter of the users get shortlists from this blend, and the rest from the one fitted to those.
+        A fit may still lift items that no shortlist had. If its own lists then fall short of what it
+        promised, it is fitted to those too. If that never ends, this blend stays.
         """
-        first, rest = validation.users.tensor_split([-(-len(validation.users) // 4)])
-        lists = self.shortlists(validation, names, first)
+        users = validation.users
+        first, rest = users.tensor_split([-(-len(users) // 4)])
+        checked = first if len(first) >= _FEWEST_CHECKED else users
+        lists = [self.shortlists(validation, names, first)]
         if len(rest):
-            lifting = self._with_weights(names, _fitted(lists, names))
-            lists = Shortlists.joined([lists, lifting.shortlists(validation, names, rest)])
-        weights = _fitted(lists, names)
-        if len(lists.wanted) >= _AMPLE_LISTS and validation.judges_top_of_list:
-            weights = sharpened(lists, weights)
-        return self._with_weights(names, weights)
+            lists.append(
+                self._with_weights(names, _fitted(lists[0], names)).shortlists(validation, names, rest)
+            )
+        promising = lists[0] if checked is first else Shortlists.joined(lists)
+        for _ in range(_ATTEMPTS):
+            weights = _fitted(joined := Shortlists.joined(lists), names)
+            if len(joined.wanted) >= _AMPLE_LISTS and validation.judges_top_of_list:
+                weights = sharpened(joined, weights)
+            blend = self._with_weights(names, weights)
+            lists.append(blend.shortlists(validation, names, checked))
+            if lists[-1].gain(weights) >= _PROMISE_KEPT * promising.gain(weights):
+                return blend
+        return self
 
     def gain(self, validation: Validation) -> float:
         """How well the network ranks, with the best weight for popularity. Only its ratios have meaning."""

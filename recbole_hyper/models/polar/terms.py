@@ -86,7 +86,7 @@ class Terms:
         self.found: dict[str, Tensor | sparse.csr_matrix] = {}
         self._finders: dict[str, Callable[[], Tensor | sparse.csr_matrix]] = {
             "rows": lambda: rows.log_popularity,
-            "rarity": lambda: 1 / (1 + rows.popularity),
+            "rarity": lambda: 1 / (1 + rows.popularity.clamp_min(1)),
             "no_rows": lambda: (rows.popularity == 0).to(rows.popularity),
             "heavy_users": self._heavy_users,
             "lateness": self._lateness,
