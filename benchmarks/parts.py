@@ -42,5 +42,5 @@ if __name__ == "__main__":
         model.settings = every_part.model_copy(
             update={"blend": parts[:count], "recency": chosen.get("recency", "auto")}
         )
-        model.chosen = chosen | model.choose_for_lists(data.valid)
+        model.chosen = chosen | model.choose_for_lists(training.choosing_rows)
         report(part)

@@ -14,4 +14,4 @@ variants:
   HAE (HypLinear): {model: HAE, tuned_as: HAE, layer: hyplinear}
   HAE (HypLinear, c = 1): {model: HAE, tuned_as: "HAE (c = 1)", layer: hyplinear, curvature: 1}
   HVAE (c = 1): {model: HVAE, tuned_as: HVAE, curvature: 1}
-  PolarAE (no recency): {model: PolarAE, tuned_as: PolarAE, recency: 0}
+  PolarAE: {model: PolarAE, tune: false, epochs: 32, eval_step: 8, stopping_step: 2}

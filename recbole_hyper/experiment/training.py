@@ -87,12 +87,12 @@ class Training:
             train_seconds=time.perf_counter() - started if config.capabilities.is_solved else 0.0
         )
         self.trained = Trained(config, self.model, learned)
-        self.validation, self._valid = None, None
+        self.validation, self.choosing_rows = None, None
         if valid is not None and len(valid.users):
             sample = valid.of_at_most(settings.max_valid_users, settings.seed)
             self.validation = Evaluation(self.trained, sample)
             if settings.eval_step and isinstance(self.model, SelfFitting):
-                self._valid = replace(
+                self.choosing_rows = replace(
                     valid, inputs=as_model_sees(config, valid.inputs.with_items_of(learned))
                 )
         self._best_weights: dict[str, Tensor] | None = None
@@ -127,17 +127,17 @@ class Training:
                     self.record.phases.append(PhaseRecord())
                 self._run_phase(*phases[number], checkpoint, display)
         end_training(self.model)
-        if isinstance(self.model, SelfFitting) and self._valid is not None:
-            self._choose_for_lists(self.model, self._valid)
+        if isinstance(self.model, SelfFitting) and self.choosing_rows is not None:
+            self._choose_for_lists(self.model, self.choosing_rows)
         return self.record
 
     def final_score(self) -> float | None:
         """On validation rows, of the model as `fit` left it."""
-        return self.record.phases[-1].best_score if self._valid is None else self._validation_score()
+        return self.record.phases[-1].best_score if self.choosing_rows is None else self._validation_score()
 
     def _choose_for_training(self, model: SelfFitting) -> None:
         if self.record.chosen is None:
-            self.record.chosen = self._timed(model.choose_for_training, self._valid)
+            self.record.chosen = self._timed(model.choose_for_training, self.choosing_rows)
         model.chosen = self.record.chosen
 
     def _choose_for_lists(self, model: SelfFitting, valid: HeldOut) -> None:
