@@ -76,11 +76,15 @@ class Data:
         items = self.items.extended(tags.items, tags.matrix.getnnz(axis=1) > 0)[0]
         return Data(replace(self.target, items=items), self.sources, tags)
 
+    def item_tags(self) -> sparse.csr_matrix:
+        """Target items × tags. Without a table of items it has no entries."""
+        if self.tags is None:
+            return sparse.csr_matrix((len(self.items), 1), dtype=np.float32)
+        return self.tags.matrix[self.tags.items.numbers(self.items.names)]
+
     def is_tagged(self) -> np.ndarray:
         """For each target item."""
-        if self.tags is None:
-            return np.zeros(len(self.items), bool)
-        return self.tags.matrix.getnnz(axis=1)[self.tags.items.numbers(self.items.names)] > 0
+        return self.item_tags().getnnz(axis=1) > 0
 
     def keeping(self: AnyData, masks: Sequence[np.ndarray]) -> AnyData:
         """The rows that a mask for each log picks."""

@@ -36,9 +36,7 @@ def digest_of(data: Data) -> str:
         digest.update("\n".join(ids.names).encode())
     for array in (*_arrays(data), *(source.as_target for source in data.sources)):
         digest.update(np.ascontiguousarray(array).data)
-    if data.tags is not None:
-        items, tags = data.tags.matrix[data.tags.items.numbers(data.items.names)].sorted_indices().nonzero()
-        digest.update(pair_keys(items, tags).data)
+    digest.update(pair_keys(*data.item_tags().sorted_indices().nonzero()).data)
     return digest.hexdigest()
 
 

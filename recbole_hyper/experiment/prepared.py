@@ -111,15 +111,15 @@ def prepare_split(
 
     sample = version_1.against_sample if settings.format_version == 1 else HeldOut.against_sample
     generator = torch.Generator().manual_seed(settings.seed)
-    # The same items for every model, and so none that only a table of items names.
-    in_logs = np.flatnonzero(data.target[numbered[0]].has_item)
 
     def in_mode(rows: HeldOut, mode: str) -> HeldOut:
         if mode.startswith("expected"):
             return replace(rows, expected_negatives=int(mode.removeprefix("expected")))
-        return (
-            rows if mode == "full" else sample(rows, *sampling_of(mode, training.target, in_logs), generator)
-        )
+        if mode == "full":
+            return rows
+        # The same items for every model, and so none that only a table of items names.
+        in_logs = np.flatnonzero(data.target[numbered[0]].has_item)
+        return sample(rows, *sampling_of(mode, training.target, in_logs), generator)
 
     valid = in_mode(valid, arguments.mode.valid)
     test = (

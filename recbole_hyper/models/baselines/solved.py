@@ -37,9 +37,6 @@ class Solved(Model):
                 self.found = self.solve()
         return self.found
 
-    def take_solution(self, solution: Solution) -> None:
-        self.found = solution
-
     def loss(self, interaction: Interaction) -> Tensor:
         """For RecBole's trainers alone, which cannot do without a loss and a parameter."""
         return 0 * self.unused.sum()

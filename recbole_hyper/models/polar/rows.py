@@ -26,9 +26,9 @@ class PolarRows:
         self.in_order = in_order and data.target.time is not None
         self.columns = HistoryColumns(data, settings.source_weight)
         self.strengths = self.columns.strengths(data)
-        self.weighted = self.columns.weighted(self.strengths)
+        weighted = self.columns.weighted(self.strengths)
         self.smooth = ItemSmoothing(
-            self.weighted.astype(np.float64), settings.hop_growth, settings.smoothing_user_exponent, device
+            weighted.astype(np.float64), settings.hop_growth, settings.smoothing_user_exponent, device
         )
         self.popularity = self.as_tensor(self.strengths[:, : self.n_items].sum(axis=0, dtype=np.float64).A1)
         self.log_popularity = self.popularity.clamp_min(0.5).log()
@@ -66,8 +66,6 @@ class PolarRows:
 
 def _shared_tags(data: Data) -> sparse.csr_matrix | None:
     """Target items × the tags that two or more of them have. Any other tag could tell nothing new."""
-    if data.tags is None:
-        return None
-    matrix = data.tags.matrix[data.tags.items.numbers(data.items.names)]
+    matrix = data.item_tags()
     matrix = matrix[:, matrix.getnnz(axis=0) > 1]
     return matrix if matrix.nnz else None

@@ -16,7 +16,7 @@ from recbole_hyper.models.polar.settings import PolarAESettings
 
 _KEPT = 100  # entries in each row of a table
 _REACH = 10  # of a directed link, in rows
-_FAINTEST = 0.01  # a history's entries below this share of its strongest cast no votes
+_FAINTEST = 0.01  # a history's entries below this share of its length cast no votes
 _TREND_HALF_LIFE = 0.02  # as a share of the log's rows
 
 
