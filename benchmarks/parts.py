@@ -9,7 +9,8 @@ from typing import get_args
 import recbole_hyper
 from recbole_hyper.experiment.evaluation import Evaluation
 from recbole_hyper.experiment.prepared import prepare
-from recbole_hyper.experiment.training import Training, planned_phases
+from recbole_hyper.experiment.training import Training
+from recbole_hyper.integration.phases import planned_phases
 from recbole_hyper.models.polar.blend import STARTING_WEIGHTS
 from recbole_hyper.models.polar.settings import Part
 from recbole_hyper.models.polar.terms import TERMS

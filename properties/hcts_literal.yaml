@@ -11,3 +11,11 @@ learning_rate: 1e-4
 stopping_step: 30
 row_balance: 0
 curvature: 1
+user_embeddings: true
+radius: free
+embedding_size: 64
+fold_in_weight: 0
+batch_by_user: false
+train_batch_size: 4096
+epochs: 300
+eval_step: 1

@@ -3,7 +3,7 @@
 seeds: [0, 1, 2, 3, 4]
 trials: 12
 reference: HCTS
-models: [HCTS, PolarAE, CoNet, CCDR, LightGCN, HGCF, GCF, BiTGCF, DTCDR, DeepAPF, CMF, CLFM, EMCDR, ART-CAT,
+models: [HCTS, PolarAE, CoNet, CCDR, LightGCN, HGCF, HICF, GCF, BiTGCF, DTCDR, DeepAPF, CMF, CLFM, EMCDR, ART-CAT,
          HAE, SLIM, CrossEASE]
 variants:
   HGCF-merge: {model: HGCF, tuned_as: HGCF, merge_domains: true}
@@ -15,4 +15,5 @@ variants:
   HCTS w/o u-i: {model: HCTS, tuned_as: HCTS, transfer_tasks: [user_user, item_item]}
   HCTS w/o i-i: {model: HCTS, tuned_as: HCTS, transfer_tasks: [user_user, user_item]}
   HCTS w/o center: {model: HCTS, tuned_as: HCTS, calibration_weight: 0}
-  HCTS w/o transfer: {model: HCTS, tuned_as: HCTS, contrastive_weight: 0}
+  HCTS w/o contrast: {model: HCTS, tuned_as: HCTS, contrastive_weight: 0}
+  HCTS w/o fold-in: {model: HCTS, tuned_as: HCTS, fold_in_weight: 0}

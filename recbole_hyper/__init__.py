@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that `--help` does not wait for torch.
 _HOME = {
@@ -11,6 +11,7 @@ _HOME = {
     "HAE": "models.hae",
     "HCTS": "models.hcts",
     "HGCF": "models.hgcf",
+    "HICF": "models.hicf",
     "HVAE": "models.hvae",
     "PolarAE": "models.polarae",
     "DivergedError": "errors",
@@ -20,15 +21,17 @@ _HOME = {
     "compare": "reporting.commands",
     "configure": "experiment.configure",
     "curvature": "experiment.curvature",
+    "evaluate": "experiment.evaluate",
     "export": "serving.export",
     "fit": "experiment.fit",
     "load": "serving.recommender",
     "load_data": "experiment.prepared",
     "recommend": "serving.recommender",
-    "register": "models.catalogue",
+    "register": "experiment.registration",
     "report": "reporting.commands",
     "run": "experiment.run",
     "tune": "experiment.tune",
+    "update": "experiment.update",
 }
 __all__ = list(_HOME)
 
@@ -37,16 +40,19 @@ if TYPE_CHECKING:
     from recbole_hyper.errors import UserError as UserError
     from recbole_hyper.experiment.configure import configure as configure
     from recbole_hyper.experiment.curvature import curvature as curvature
+    from recbole_hyper.experiment.evaluate import evaluate as evaluate
     from recbole_hyper.experiment.fit import fit as fit
     from recbole_hyper.experiment.prepared import load_data as load_data
+    from recbole_hyper.experiment.registration import register as register
     from recbole_hyper.experiment.run import run as run
     from recbole_hyper.experiment.tune import tune as tune
+    from recbole_hyper.experiment.update import update as update
     from recbole_hyper.integration.trainer import RiemannianTrainer as RiemannianTrainer
     from recbole_hyper.models.ae import AE as AE
-    from recbole_hyper.models.catalogue import register as register
     from recbole_hyper.models.hae import HAE as HAE
     from recbole_hyper.models.hcts import HCTS as HCTS
     from recbole_hyper.models.hgcf import HGCF as HGCF
+    from recbole_hyper.models.hicf import HICF as HICF
     from recbole_hyper.models.hvae import HVAE as HVAE
     from recbole_hyper.models.polarae import PolarAE as PolarAE
     from recbole_hyper.reporting.commands import compare as compare

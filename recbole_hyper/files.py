@@ -14,6 +14,8 @@ from recbole_hyper.errors import UserError
 
 LOCK_FILE = ".lock"
 
+_FORMULA = r"^(?=\s*[-=+@＝＋－＠]|[\t\r])"
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -66,6 +68,12 @@ def write_text(path: Path, text: str) -> None:
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     with replacing(path) as partial:
         table.to_csv(partial, index=False, lineterminator="\n", encoding="utf-8")
+
+
+def for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
+    """With an apostrophe before each text that a spreadsheet would run as a formula."""
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    return table.assign(**{str(name): texts[name].str.replace(_FORMULA, "'", regex=True) for name in texts})
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:

@@ -55,6 +55,36 @@ def skip_gcn(rows, users, items, n_layers):
     return sum(outputs)
 
 
+def inputs_and_keys(rows, items, settings, training=True):
+    """It draws as the model does: a mask of users for each hop."""
+    dropout = settings.user_dropout * training
+    masks = [
+        (torch.rand(len(rows)) >= dropout).double() / (1 - dropout) if dropout else torch.ones(len(rows))
+        for _ in range(settings.smoothing_hops)
+    ]
+    smoothed = settings.smoothing * smooth(rows, items, masks)
+    return items + smoothed, items + settings.key_smoothing * smoothed
+
+
+def tangents(rows, embeddings, settings):
+    """Of a graph model's users and then its items, in a training step."""
+    if settings.user_embeddings:
+        nodes = propagate(rows, embeddings, settings)
+    else:
+        inputs, keys = inputs_and_keys(rows, embeddings, settings)
+        visible = rows
+        if settings.hidden_share:
+            is_kept = torch.rand(int(rows.sum())) >= settings.hidden_share
+            visible = torch.zeros_like(rows).masked_scatter(rows > 0, is_kept.double())
+        nodes = torch.cat([visible @ inputs, keys])
+    if settings.radius == "free":
+        return nodes
+    counts = rows.sum(0)
+    factors = (counts.clamp_min(0.5) / counts[counts > 0].median()) ** -settings.radius_exponent
+    radii = settings.radius * torch.cat([torch.ones(len(rows)), factors])
+    return radii[:, None] * torch.nn.functional.normalize(nodes)
+
+
 def propagate(rows, nodes, settings):
     n_users, n_items = rows.shape
     if settings.layer_weights == "skip_gcn" and settings.degree_exponents == (1, 0):
@@ -76,6 +106,8 @@ def ranking_loss(rows, point, squared_distance, users, items, negatives, setting
         rivals = (
             negatives[: settings.shared_negatives] if settings.shared_negatives else negatives[row : row + 1]
         )
+        if not point(user)[1:].any():  # their whole history is hidden
+            continue
         weight = rows[user].sum() ** -settings.user_balance
         near = squared_distance(point(user), point(len(rows) + item))
         far = squared_distance(point(user), point(len(rows) + rivals[rows[user, rivals] == 0]))
@@ -87,6 +119,23 @@ def ranking_loss(rows, point, squared_distance, users, items, negatives, setting
             weight = weight * (hinges > 0).sum().clamp_min(1) ** -settings.row_balance
             triples = (hinges > 0).sum() if settings.loss_average == "active" else len(rivals)
             total, count = total + weight * hinges.sum(), count + weight * triples
+    return total / count
+
+
+def hicf_loss(rows, point, users, items, negatives, settings, group_size):
+    """At a curvature of −1."""
+    total, count = 0, 0
+    for user, item in zip(users.tolist(), items.tolist(), strict=True):
+        u, i, hinges = point(user), point(len(rows) + item), []
+        margin = settings.margin * torch.sigmoid((u[0] + i[0] + minkowski(u, i) - 1) / (u[0] * i[0])).detach()
+        for group in negatives.split(group_size):
+            rivals = point(len(rows) + group[rows[user, group] == 0])
+            if len(rivals):
+                nearest = rivals[(rivals - i).norm(dim=1).argmin()]
+                hinges.append((distance(u, i, 1) ** 2 - distance(u, nearest, 1) ** 2 + margin).clamp_min(0))
+        n_active = sum(int(each > 0) for each in hinges)
+        weight = rows[user].sum() ** -settings.user_balance * max(n_active, 1) ** -settings.row_balance
+        total, count = total + weight * sum(hinges), count + weight * n_active
     return total / count
 
 

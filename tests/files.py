@@ -1,25 +1,10 @@
 """Helpers for tests that look at files."""
 
-import re
 from pathlib import Path
 
-import torch
-from safetensors.torch import load_file
+from recbole_hyper.testing.base import assert_same_weights, weights_in  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
-
-
-def weights_in(folder):
-    tensors = load_file(Path(folder) / "model.safetensors")
-    return {
-        re.sub(r"(?<=^solution.)\d+", str(value.shape) + str(value.dtype), name): value
-        for name, value in tensors.items()
-        if name.startswith(("weights.", "solution.", "probe"))
-    }
-
-
-def assert_same_weights(first, second):
-    torch.testing.assert_close(weights_in(first), weights_in(second), rtol=0, atol=0)
 
 
 def write(name, text):

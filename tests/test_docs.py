@@ -74,5 +74,5 @@ def test_imports_point_down_the_architecture_table():
                 node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)
             ]
             upward += [(path.name, node.module) for node in imports if node.module.startswith(forbidden)]
-    assert len(order) == 11
+    assert len(order) == 12
     assert upward == []

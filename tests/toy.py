@@ -1,4 +1,4 @@
-"""Made-up data whose right answers are known."""
+"""The contract suite's made-up data, and more of the kind."""
 
 import numpy as np
 import pandas as pd
@@ -6,36 +6,7 @@ import torch
 
 import recbole_hyper
 from recbole_hyper.models.catalogue import build_model
-
-GROUPS = 4
-QUICK = {"epochs": 30, "stopping_step": 30, "train_batch_size": 128, "show_progress": False}
-
-
-def tastes(prefix, users, *, per_group=15, per_user=8, seed=0):
-    """User n likes the items of group n mod 4. An item's name holds its group: t2_11 is in group 2."""
-    random = np.random.default_rng(seed)
-    rows = [
-        (f"u{user}", f"{prefix}{user % GROUPS}_{item}")
-        for user in users
-        for item in random.choice(per_group, per_user, replace=False)
-    ]
-    return pd.DataFrame(rows, columns=["user_id", "item_id"])
-
-
-def pair():
-    """Users 0 to 19 are in the target only, and 120 to 139 in the source only."""
-    return {"data": tastes("t", range(120)), "source_data": tastes("s", range(20, 140), seed=1)}
-
-
-def given_split():
-    data = pair()
-    place = data["data"].groupby("user_id").cumcount()
-    parts = {"data": place > 1, "valid_data": place == 0, "test_data": place == 1}
-    return data | {name: data["data"][rows] for name, rows in parts.items()}
-
-
-def share_in_own_group(lists):
-    return (lists["user"].str[1:].astype(int) % GROUPS == lists["item"].str[1].astype(int)).mean()
+from recbole_hyper.testing.toy import GROUPS, QUICK, given_split, pair, share_in_own_group, shop, tastes  # noqa: F401
 
 
 def untrained(model, **settings):

@@ -25,9 +25,12 @@ _DATA_FLAGS = {
     "cutoff": "split at one date for everyone: later rows are the test",
     "seed": "fixes the split and the training (default: 0)",
 }
-_MODEL_HELP = "PolarAE (default), HCTS, HGCF, HAE, HVAE, a baseline, a RecBole model, or module:Class"
+_MODEL_HELP = "PolarAE (default), HCTS, HGCF, HICF, HAE, HVAE, a baseline, a RecBole model, or module:Class"
+_OWN_MODEL_HELP = "module:Class, if the run was of your own model"
+_TABLE_HELP = "the columns of table.tex, as in NDCG@10,Recall@20"
 _FOLDER_FLAGS = {
     "epochs": "the most epochs to train",
+    "start_from": "an earlier run or model file, whose settings and weights it begins with",
     "output": "the run's folder (default: a new one in saved/)",
     "resume?": "continue the run in --output",
     "overwrite?": "replace the run in --output",
@@ -56,7 +59,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
         },
     ),
     "recommend": (
-        "print top-k lists as CSV",
+        "print top-k lists as CSV, or write them to a file",
         {
             "users": "ids, separated by commas",
             "all?": "all users of the target",
@@ -64,12 +67,44 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
             "history": "a file of new users and their target items",
             "source_history": "a file of new users and their source items",
             "source_name": "which source that file is of, if the model has several",
+            "recent": "a file of users and their fresh events, which follow their stored history",
+            "on_unknown": "for a user who cannot be served: raise (default), skip or popular",
             "similar_to": "items, separated by commas, to find similar ones for",
             "items": "a file of the items that may be recommended",
             "where": "only items with these tags, as in {genre: jazz}",
+            "candidates": "a file of users and items: rank only these for each user",
+            "exclude": "a file of users and items: leave these out for each user",
+            "include_seen?": "items that a user has had may come back",
+            "explain?": "add the column `because`: the history item that adds most to each score",
+            "output": "a .csv or .parquet file to write",
+            "spreadsheet?": "write a CSV in which no cell runs as a formula",
             "as_tested?": "the lists that the run's test scored",
             "k": "the length of each list (default: 10)",
-            "model": "module:Class, if the run was of your own model",
+            "model": _OWN_MODEL_HELP,
+            "use_gpu?": "score on the GPU",
+        },
+    ),
+    "update": (
+        "take new rows, users and items into a model, with no training",
+        {
+            "data": "new rows of the target",
+            "source_data": "new rows of a source",
+            "source_name": "which source those are of, if the model has several",
+            "item_data": "a table of new or changed items",
+            "title_col": "its column of titles, if that name is not recognised",
+            "output": "the folder, or the .safetensors file, for the updated model",
+            "overwrite?": "replace an earlier update there",
+            "model": _OWN_MODEL_HELP,
+        },
+    ),
+    "evaluate": (
+        "score a saved model on rows that it has not learned from",
+        {
+            "test_data": "those rows",
+            "metrics": "separated by commas (default: Recall,MRR,NDCG,Hit,Precision)",
+            "topk": "list lengths, separated by commas (default: 10)",
+            "json?": "print JSON, and not a table",
+            "model": _OWN_MODEL_HELP,
             "use_gpu?": "score on the GPU",
         },
     ),
@@ -78,7 +113,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
         {
             "output": "the folder to write (default: DIR/export)",
             "overwrite?": "replace an earlier export",
-            "model": "module:Class, if the run was of your own model",
+            "model": _OWN_MODEL_HELP,
         },
     ),
     "tune": (
@@ -101,11 +136,20 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
             "trials": "tuning trials for each model, on the first seed (default: 0)",
             "baselines": "models to add, or none (default: Pop,CrossKNN)",
             "reference": "test only this model against the others (default: every pair)",
+            "transfer?": "run each model with and without the source, in both directions",
+            "table_metrics": _TABLE_HELP,
             "jobs": "runs at a time (default: one for each core, up to 8; one on a GPU)",
             "output": "the folder; finished runs in it are kept (default: a new one in saved/)",
         },
     ),
-    "report": ("write report.html and its figures, for a run or a comparison", {}),
+    "report": (
+        "write report.html and its figures, for a run or a comparison",
+        {
+            "table_metrics": _TABLE_HELP,
+            "colour_by": "the column of item_data that colours the disks",
+            "model": "module:Class of your own models, separated by commas, to draw their disks",
+        },
+    ),
     "curvature": (
         "estimate δ and c of a data set, or of the training rows of a split, as JSON",
         {
@@ -116,7 +160,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
         },
     ),
 }
-_TAKE_A_FOLDER = ("recommend", "export", "report")
+_TAKE_A_FOLDER = ("recommend", "update", "evaluate", "export", "report")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -146,11 +190,11 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     command, settings = options.pop("command"), _settings(rest)
     if len(options.get("source_data", [])) == 1:
         options["source_data"] = options["source_data"][0]
-    if "where" in options:
-        options["where"] = _value(options["where"])
+    for flag in options.keys() & {"where", "metrics", "topk", "table_metrics"}:
+        options[flag] = _value(options[flag])
     if command in _TAKE_A_FOLDER:
         flags = [flag.rstrip("?") for flag in _COMMANDS[command][1]]
-        flags += _HISTORY_SETTINGS if command == "recommend" else ()
+        flags += _HISTORY_SETTINGS if command in ("recommend", "update", "evaluate") else ()
         if unknown := next((key for key in settings if key not in flags), None):
             raise UserError(f"{command} has no flag --{unknown}.{did_you_mean(unknown, flags)}")
     return command, settings | options

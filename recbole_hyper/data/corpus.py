@@ -26,3 +26,5 @@ class Corpus:
     # The fixed items that each user's test rows are ranked against.
     negatives: Interactions | None = None
     cutoff: int | None = None
+    # For each target row, whether the model that training starts from has learned it.
+    is_learned: np.ndarray | None = None

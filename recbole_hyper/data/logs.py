@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from recbole_hyper.data.interactions import LATEST, Interactions, pair_keys
@@ -41,6 +42,27 @@ class Tags:
     tags: Vocabulary
     matrix: sparse.csr_matrix
     titles: np.ndarray | None
+
+    def updated_by(self, new: "Tags") -> "Tags":
+        """An item of both tables has the new one's tags in that one's columns, and keeps its others."""
+        (items, item_numbers), (tags, tag_numbers) = (
+            self.items.extended(new.items),
+            self.tags.extended(new.tags),
+        )
+        columns = np.array([name.partition("=")[0] for name in tags.names], dtype=object)
+        before, added = self.matrix.tocoo(), new.matrix.tocoo()
+        is_renewed = pd.Index(columns).isin(columns[tag_numbers])
+        stays = ~(np.isin(before.row, item_numbers) & is_renewed[before.col])
+        entries = (
+            np.r_[before.row[stays], item_numbers[added.row]],
+            np.r_[before.col[stays], tag_numbers[added.col]],
+        )
+        matrix = sparse.csr_matrix((np.ones(len(entries[0]), np.float32), entries), (len(items), len(tags)))
+        titles = np.full(len(items), "", dtype=object)
+        for numbers, given in ((np.arange(len(self.items)), self.titles), (item_numbers, new.titles)):
+            if given is not None:
+                titles[numbers[given != ""]] = given[given != ""]
+        return Tags(items, tags, matrix, None if self.titles is None and new.titles is None else titles)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +104,12 @@ class Data:
             return sparse.csr_matrix((len(self.items), 1), dtype=np.float32)
         return self.tags.matrix[self.tags.items.numbers(self.items.names)]
 
+    def item_titles(self) -> np.ndarray:
+        """For each target item, its title or else an empty text."""
+        if self.tags is None or self.tags.titles is None:
+            return np.full(len(self.items), "", dtype=object)
+        return self.tags.titles[self.tags.items.numbers(self.items.names)]
+
     def is_tagged(self) -> np.ndarray:
         """For each target item."""
         return self.item_tags().getnnz(axis=1) > 0
@@ -89,6 +117,11 @@ class Data:
     def keeping(self: AnyData, masks: Sequence[np.ndarray]) -> AnyData:
         """The rows that a mask for each log picks."""
         return self.with_logs([log[mask] for log, mask in zip(self.logs, masks, strict=True)])
+
+    def without_sources(self, *, needs_one: bool) -> "Data":
+        """For a model that needs a source, the target stands in for it."""
+        stand_in = Source("the target", self.target, np.zeros(len(self.items), np.int64))
+        return replace(self, sources=(stand_in,) * needs_one)
 
     def without_times(self: AnyData) -> AnyData:
         return self.with_logs([log if log.time is None else replace(log, time=None) for log in self.logs])

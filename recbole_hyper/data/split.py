@@ -64,19 +64,37 @@ def _target_parts(corpus: Corpus, data: Data, settings: RunSettings) -> tuple[np
         assert target.time is not None
         start = validation_moment(target.time[target.is_positive], cutoff) if settings.eval_step else cutoff
         parts = (target.time > start) * np.int8(VALID) + (target.time > cutoff)
+        parts = _without_learned(corpus, parts, parts == TEST)
         return parts, np.repeat([[start], [cutoff]], len(data.users), axis=1)
     parts = corpus.given_parts.copy()
     is_open = target.is_positive & (parts == TRAIN)
     arguments = _drawing_only(settings, VALID not in corpus.given, TEST not in corpus.given)
     parts[is_open] = assign_parts(target[is_open], data.has_source_rows(), arguments, settings.seed)
+    parts = _without_learned(corpus, parts, corpus.given_parts != TRAIN)
+    if share := settings.eval_args.cold_users:
+        shared = data.users.in_tie_order(np.flatnonzero(target.positives.has_user & data.has_source_rows()))
+        cold = np.random.default_rng(settings.seed).permutation(shared)[: round(share * len(shared))]
+        parts[np.isin(target.user, cold) & target.is_positive] = TEST
     return parts, _first_held_out(target, parts, settings.eval_args) if corpus.follows_time else None
 
 
-def with_target_as_source(split: Split) -> Split:
-    """For a model that needs a source, where none may be used."""
-    target = split.data.target
-    stand_in = Source("the target", target, np.zeros(len(target.items), np.int64))
-    return replace(split, data=replace(split.data, sources=(stand_in,)), parts=split.parts[:1] * 2)
+def _without_learned(corpus: Corpus, parts: np.ndarray, is_fixed: np.ndarray) -> np.ndarray:
+    """A row that `start_from` has learned would be no test. It goes to training, unless its part is fixed."""
+    if corpus.is_learned is None:
+        return parts
+    target = corpus.data.target
+    is_repeat = target[~is_fixed].contains(target.keys)
+    if count := int((corpus.is_learned & is_fixed & ~is_repeat & target.is_positive).sum()):
+        raise UserError(
+            f"start_from has learned from {count:,} of the held-out rows, so they would be no test. "
+            "Hold out later rows, or start from an earlier model."
+        )
+    return np.where(corpus.is_learned & ~is_fixed, TRAIN, parts).astype(np.int8)
+
+
+def without_sources(split: Split, *, needs_one: bool) -> Split:
+    data = split.data.without_sources(needs_one=needs_one)
+    return replace(split, data=data, parts=split.parts[:1] * len(data.logs))
 
 
 def _drawing_only(settings: RunSettings, valid: bool, test: bool) -> EvalArgs:

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pandas as pd
+
+# Up to this many names are found sooner one by one.
+_FEW = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,8 @@ class Vocabulary:
         return len(self.names)
 
     def numbers(self, names: Sequence[str] | np.ndarray) -> np.ndarray:
+        if len(names) <= _FEW:
+            return np.array([self._number(name) for name in names], np.int32)
         return self._index.get_indexer(pd.Index(names, dtype=object)).clip(min=0).astype(np.int32)
 
     def extended(
@@ -60,6 +66,14 @@ class Vocabulary:
         """
         return numbers[pd.util.hash_array(self.names[numbers], categorize=False).argsort()]
 
+    def _number(self, name: str) -> int:
+        try:
+            return cast(int, self._index.get_loc(name))
+        except KeyError:
+            return 0
+
     @cached_property
     def _index(self) -> pd.Index:
-        return pd.Index(self.names, dtype=object)
+        index = pd.Index(self.names, dtype=object)
+        index.get_loc("")  # builds its table now, which two threads must not do at once
+        return index

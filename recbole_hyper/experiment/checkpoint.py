@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recbole_hyper.errors import UserError
+from recbole_hyper.settings.run import FORMAT_VERSION
 from recbole_hyper.tensor_files import (
     DamagedError,
     Tensors,
@@ -15,8 +16,6 @@ from recbole_hyper.tensor_files import (
     without_arrays,
     write_tensors,
 )
-
-FORMAT_VERSION = 2
 
 # Saving may take one part in this many of the run's time. Short epochs are saved less often.
 _TIME_SHARE = 30

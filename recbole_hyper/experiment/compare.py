@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 import joblib
@@ -32,16 +33,19 @@ from recbole_hyper.experiment.folder import (
 )
 from recbole_hyper.experiment.pool import Pool
 from recbole_hyper.experiment.prepared import Prepared, prepare
-from recbole_hyper.experiment.run import carry_out
+from recbole_hyper.experiment.run import carry_out, refitted
 from recbole_hyper.experiment.tune import TRIALS_FILE, Search
 from recbole_hyper.files import claimed, read_json, write_json
+from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models.catalogue import code_version
 from recbole_hyper.reading.corpus import read_corpus
+from recbole_hyper.serving.export import EXPORT_FOLDER, remove_export
+from recbole_hyper.serving.model_file import MODEL_FILE, save_model
 from recbole_hyper.settings.base import Strict
+from recbole_hyper.settings.run import FORMAT_VERSION
 
 INDEX_FILE = "comparison.json"
-FORMAT_VERSION = 2
 
 
 class _Jobs(Strict):
@@ -54,13 +58,12 @@ class Comparison:
 
     folder: Path
     index: dict[str, Any]
+    # Those of its models, if it has just been run. Its files never decide what gets imported.
+    classes: tuple[type, ...] = ()
 
     @classmethod
     def open(cls, folder: Path) -> "Comparison":
-        index = read_json(folder / INDEX_FILE)
-        if index["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{folder} is from a newer recbole-hyper. Upgrade to open it.")
-        return cls(folder, index)
+        return cls(folder, read_index(folder))
 
     @property
     def runs(self) -> dict[str, list[Path]]:
@@ -84,6 +87,26 @@ class Comparison:
         }
 
 
+def read_index(folder: Path) -> dict[str, Any]:
+    index = read_json(folder / INDEX_FILE)
+    if index["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{folder} is from a newer recbole-hyper. Upgrade to open it.")
+    return index
+
+
+def require_new(output: Path, *, of_several: bool) -> None:
+    """Unless it holds a comparison of the same kind, which goes on."""
+    if not (output / INDEX_FILE).exists():
+        require_unused(output, "Choose another output.", also=("results.csv", REPORT_FILE))
+        return
+    is_of_several = of_several
+    with suppress(UserError):  # a damaged index is written again
+        is_of_several = "datasets" in read_json(output / INDEX_FILE)
+    if is_of_several != of_several:
+        kind = "several data sets" if is_of_several else "one data set"
+        raise UserError(f"{output} holds a comparison on {kind}. Choose another output.")
+
+
 def read_result(folder: Path) -> dict[str, Any]:
     return read_json(folder / RESULT_FILE)
 
@@ -95,18 +118,18 @@ def run_comparison(
     """Its folder is held for the length of the block."""
     if processes.launched():
         raise UserError("compare starts its own processes. Run it without torchrun, and set --jobs.")
-    is_begun = output is not None and (output / INDEX_FILE).exists()
-    with suppress(UserError):  # a damaged index is written again
-        if output and is_begun and read_json(output / INDEX_FILE)["format_version"] == 1:
-            layers = [{"format_version": 1}, *layers]
+    earlier: dict[str, Any] = {}
+    if output:
+        require_new(output, of_several=False)
+        with suppress(UserError, FileNotFoundError):
+            earlier = read_json(output / INDEX_FILE)
+            layers = [{"format_version": earlier["format_version"]}, *layers]
     options, entrants = plan(layers)
     seed, config = options.seeds[0], entrants[0].config(options.seeds[0])
     to_tune = _with_searches(entrants, options.trials, seed)
     if jobs is None:
         jobs = 1 if config["device"].type == "cuda" else min(joblib.cpu_count(only_physical_cores=True), 8)
     pool = Pool(_Jobs.checked({"jobs": jobs}).jobs)
-    if output and not is_begun:
-        require_unused(output, "Choose another output.", also=("results.csv", REPORT_FILE))
 
     corpus = read_corpus(config.settings)
     if corpus.follows_time and config.settings.format_version > 1:
@@ -120,9 +143,11 @@ def run_comparison(
     folder = output or new_folder(config.settings.checkpoint_dir, "compare")
 
     def split_for(entrant: Entrant) -> Prepared:
-        """A model that reads tags has more items than the others."""
+        """A model that reads tags has more items than the others, and one without the sources fewer logs."""
         with quietly():
-            return first_split if corpus.data.tags is None else prepare(corpus, entrant.config(seed))
+            own = entrant.config(seed)
+            is_alike = corpus.data.tags is None and own.settings.use_sources and config.settings.use_sources
+            return first_split if is_alike else prepare(corpus, own)
 
     with claimed(folder):
         studies, tuned = _tune_all(
@@ -133,14 +158,41 @@ def run_comparison(
             raise UserError("Every model failed. {}: {}".format(*next(iter(pool.failed.items()))))
         index = {
             "format_version": config.settings.format_version,
-            **options.model_dump(include={"seeds", "trials", "reference"}),
+            **options.model_dump(include={"seeds", "trials", "reference", "transfer", "table_metrics"}),
             "tuned": {label: tuned[label] for label in runs if label in tuned},
             "studies": {label: studies[label] for label in runs if label in studies},
             "runs": runs,
             "failed": pool.failed,
         }
+        index["winner"] = winner = _winner(Comparison(folder, index), config["valid_metric_bigger"])
+        serves = winner is not None and (
+            not options.transfer if options.serve_winner is None else options.serve_winner
+        )
+        index["served"] = runs[winner][0] if winner and serves else None
+        if index["served"] != earlier.get("served"):
+            (folder / MODEL_FILE).unlink(missing_ok=True)
+            remove_export(folder / EXPORT_FOLDER)
         write_json(folder / INDEX_FILE, index)
-        yield Comparison(folder, index)
+        if serves and not (folder / MODEL_FILE).exists():
+            entrant = next(each for each in entrants if each.label == winner)
+            _serve(entrant.config(seed, tuned.get(entrant.tuned_as or entrant.label)), corpus, folder, index)
+        yield Comparison(folder, index, tuple(each.config(seed).model_class for each in entrants))
+
+
+def _winner(comparison: Comparison, bigger_is_better: bool) -> str | None:
+    """By the mean over the seeds of the validation metric. Without validation rows there is none."""
+    means = {
+        label: mean(run["valid"][run["chosen_by"]] for run in runs)
+        for label, runs in comparison.results().items()
+        if all(run["valid"] for run in runs)
+    }
+    return (max if bigger_is_better else min)(means, key=means.__getitem__, default=None)
+
+
+def _serve(config: Config, corpus: Corpus, folder: Path, index: dict[str, Any]) -> None:
+    logger.info("%s is the winner, and now learns from all rows.", index["winner"])
+    with quietly():
+        save_model(folder / MODEL_FILE, refitted(config, corpus, read_result(folder / index["served"])))
 
 
 def _with_searches(entrants: list[Entrant], trials: int, seed: int) -> list[Entrant]:

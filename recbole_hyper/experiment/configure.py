@@ -22,12 +22,25 @@ from recbole_hyper.settings.yaml_files import read_yaml
 
 ConfigFiles = str | Path | Iterable[str | Path] | None
 
-COMMAND_KEYS = ("models", "variants", "seeds", "trials", "search_space", "baselines", "reference")
+COMMAND_KEYS = (
+    "models",
+    "variants",
+    "seeds",
+    "trials",
+    "search_space",
+    "baselines",
+    "reference",
+    "datasets",
+    "transfer",
+    "table_metrics",
+    "serve_winner",
+)
 # Keys that are flags of a command or shorthands, and so are worth suggesting too.
 _OTHER_KEYS = ("config_files", "output", "overwrite", "resume", "protocol", "cutoff", "source_data")
 _DATA_FILES = ("valid_data", "test_data", "test_negatives")
 _NOT_ABOUT_LEARNING = {
     *DATA_KEYS, "show_progress", "checkpoint_dir", "use_gpu", "gpu_id", "metrics", "topk", "refit", "retrain",
+    "tensorboard",
 }  # fmt: skip
 
 
@@ -48,12 +61,13 @@ def layers_of(
 def resolve(layers: Sequence[Mapping[str, Any]], command_keys: Collection[str] = ()) -> Config:
     """`command_keys` are those of `COMMAND_KEYS` that the caller reads itself."""
     values, flags = combine(layers), flags_among(layers)
-    is_version_1 = str(values.get("format_version")) == "1"
+    version = format_of(values)
+    is_version_1 = version == 1
     if is_version_1:
         values = combine([version_1.DEFAULTS, values])
     model = values.get("model", RunSettings.model_fields["model"].default)
     model_class = catalogue.find_model(model if isinstance(model, type) else str(model))
-    model_class = catalogue.in_format(model_class, 1 if is_version_1 else 2)
+    model_class = catalogue.in_format(model_class, version)
     defaults = defaults_beside(catalogue.training_defaults(model_class), values)
     if values.get("test_negatives") is not None:
         # The protocol of published negatives, whose tested models have seen all rows but the test rows.
@@ -90,6 +104,12 @@ def resolve(layers: Sequence[Mapping[str, Any]], command_keys: Collection[str] =
     for flag, reason in idle_flags(config, flags):
         raise refuse_flag(flag, reason)
     return config
+
+
+def format_of(values: Mapping[str, Any]) -> int:
+    return RunSettings.checked(
+        {key: values[key] for key in values.keys() & {"format_version"}}
+    ).format_version
 
 
 def names_data(values: Mapping[str, Any]) -> bool:

@@ -7,16 +7,19 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeInt
 
 from recbole_hyper.errors import UserError, did_you_mean
-from recbole_hyper.experiment.configure import names_data, needs_source, resolve, with_demo_data
+from recbole_hyper.experiment.configure import format_of, names_data, needs_source, resolve, with_demo_data
 from recbole_hyper.experiment.flags import idle_flags, refuse_flag
+from recbole_hyper.integration.capabilities import capabilities_of
 from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models import catalogue
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.layering import DATA_KEYS, combine, flags_among
-from recbole_hyper.settings.run import OneOrMany, RunSettings
+from recbole_hyper.settings.run import OneOrMany, RunSettings, require_measured
 
 DEMO_MODELS = ["PolarAE", "HCTS", "HGCF", "HAE", "HVAE", "CrossEASE"]
+
+WITHOUT_SOURCE = " without the source"
 
 _READER_OF_ORDER = "CrossKNN with recency"
 
@@ -30,6 +33,10 @@ class CompareOptions(Strict):
     )
     trials: NonNegativeInt = 0
     reference: str | None = None
+    transfer: bool = False
+    table_metrics: Annotated[list[str], OneOrMany] = []
+    # By default, unless it is a transfer.
+    serve_winner: bool | None = None
     # For each label, the changes to its model's search space.
     search_space: dict[str, Any] = {}
 
@@ -69,6 +76,9 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
         given.setdefault("seeds", [shared.pop("seed")])
     if "model" in shared and not given.get("variants"):
         given.setdefault("models", [shared["model"]])
+    if str(given.get("transfer")).lower() == "true":
+        given.setdefault("baselines", None)
+        given.setdefault("models", [] if given.get("variants") else [RunSettings().model])
     if not (given.get("models") or given.get("variants") or names_data(shared)):
         given["models"] = DEMO_MODELS
     options = CompareOptions.checked(given)
@@ -79,7 +89,10 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
     own = _own_settings(options, shared.pop("model", None))
     classes = {label: catalogue.find_model(values["model"]) for label, values in own.items()}
     two_domains = any(needs_source(classes[label], shared | values) for label, values in own.items())
-    shared = with_demo_data(shared, two_domains=two_domains)
+    shared = with_demo_data(shared, two_domains=two_domains or options.transfer)
+    if options.transfer:
+        own |= _without_sources(own, classes, shared)
+        classes = {label: catalogue.find_model(values["model"]) for label, values in own.items()}
 
     for label in [*options.search_space, *([options.reference] if options.reference else [])]:
         if label not in own:
@@ -89,15 +102,21 @@ def plan(layers: Sequence[Mapping[str, Any]]) -> tuple[CompareOptions, list[Entr
     entrants = []
     for label, values in own.items():
         tuned_as = values.pop("tuned_as", None)
-        values.setdefault("search_space", options.search_space.get(label))
+        values.setdefault("search_space", options.search_space.get(label.removesuffix(WITHOUT_SOURCE)))
         if not _Tuning.checked({"tune": values.pop("tune", True)}).tune:
-            model = catalogue.in_format(classes[label], shared.get("format_version", 2))
+            model = catalogue.in_format(classes[label], format_of(shared))
             values["search_space"] = dict.fromkeys(catalogue.search_space(model))
         spelt_out = {key for key, value in combine([values]).items() if value != {}}
         if clash := spelt_out & {*DATA_KEYS, "seed", "metrics", "topk", "valid_metric"}:
             raise UserError(f"The variant {label!r} sets {min(clash)}, which must be the same for all.")
         entrants.append(Entrant(label, shared, values, tuned_as))
     _check(entrants, options.seeds[0], flags_among(layers) - {*CompareOptions.model_fields, "model", "seed"})
+    config = entrants[0].config(options.seeds[0])
+    require_measured(
+        options.table_metrics, [f"{name}@{k}" for name in config["metrics"] for k in config["topk"]]
+    )
+    if any(each.config(0).settings.start_from for each in entrants):
+        raise UserError("start_from belongs to run and fit. Every compared model begins from nothing.")
     return options, entrants
 
 
@@ -107,6 +126,22 @@ def with_reader_of_order(options: CompareOptions, entrants: list[Entrant]) -> li
         return entrants
     own = {"model": "CrossKNN", "recency": 1.0, "search_space": {"recency": {"low": 0.25, "high": 2.0}}}
     return [*entrants, Entrant(_READER_OF_ORDER, entrants[0].shared, own)]
+
+
+def _without_sources(
+    own: dict[str, dict[str, Any]], classes: dict[str, type], shared: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """A twin of each entrant that reads the source."""
+    if not any(shared["source_domain"].get(key) is not None for key in ("data", "dataset")):
+        raise UserError("transfer asks whether a source helps, and there is none. Give --source_data=FILE.")
+    readers = [
+        label
+        for label, values in own.items()
+        if capabilities_of(classes[label]).domains != "one" or needs_source(classes[label], shared | values)
+    ]
+    if not readers:
+        raise UserError("transfer needs a model that reads a source, such as PolarAE, HCTS or CrossKNN.")
+    return {label + WITHOUT_SOURCE: own[label] | {"use_sources": False} for label in readers}
 
 
 def _own_settings(options: CompareOptions, default_model: Any) -> dict[str, dict[str, Any]]:

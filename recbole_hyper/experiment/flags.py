@@ -5,12 +5,21 @@ from collections.abc import Iterator
 from recbole_hyper.data.corpus import Corpus
 from recbole_hyper.errors import UserError
 from recbole_hyper.integration.config import Config
+from recbole_hyper.models.smoothed import SmoothingSettings
 
 _OF_AN_OPTIMISER = (
     "learner", "learning_rate", "learning_rate_decay", "momentum", "weight_decay", "weight_averaging",
     "clip_grad_norm",
 )  # fmt: skip
-_OF_A_SOURCE = ("user_link_file_path", "item_link_file_path", "shared_items", "sources_are_earlier")
+_OF_A_SOURCE = (
+    "user_link_file_path",
+    "item_link_file_path",
+    "shared_items",
+    "sources_are_earlier",
+    "use_sources",
+)
+_OF_LAYERS = ("n_layers", "layer_weights", "degree_exponents")
+_OF_SMOOTHING = (*SmoothingSettings.model_fields, "hidden_share", "logit_scale")
 
 
 def idle_flags(config: Config, flags: set[str]) -> Iterator[tuple[str, str]]:
@@ -33,6 +42,12 @@ def idle_flags(config: Config, flags: set[str]) -> Iterator[tuple[str, str]]:
             yield flag, f"{name} does not train on sampled pairs"
         elif key in ("overlap_batch_size", "train_epochs") and able.domains != "two":
             yield flag, f"{name} does not train in phases"
+        elif key in _OF_LAYERS and config["user_embeddings"] is False:
+            yield flag, "it is about users' own embeddings, which user_embeddings=false leaves out"
+        elif key in _OF_SMOOTHING and (config["user_embeddings"] or config["tied_weights"] is False):
+            yield flag, "with user_embeddings, or without tied_weights, nothing is smoothed"
+        elif key == "batch_by_user" and able.trains_on != "rows":
+            yield flag, f"{name} does not train on batches of rows"
         elif key == "tag_weight" and settings.item_data is None:
             yield flag, "there is no item_data"
         elif key == "learns_order" and config[key] is True and config["recency"] == 0:

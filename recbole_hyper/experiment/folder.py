@@ -31,7 +31,7 @@ FIGURES = ("long_tail", "results", "head_and_tail", "learning_curves", "poincare
 # A resumed run may change these. The data is judged by its fingerprint, so it may have moved.
 _FREE_ON_RESUME = {
     "epochs", "stopping_step", "refit", "retrain", "metrics", "show_progress", "use_gpu", "gpu_id",
-    "checkpoint_dir", *DATA_KEYS,
+    "checkpoint_dir", "tensorboard", *DATA_KEYS,
 }  # fmt: skip
 
 

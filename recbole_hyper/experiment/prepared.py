@@ -13,7 +13,7 @@ from recbole_hyper.data.held_out import HeldOut, sampling_of
 from recbole_hyper.data.interactions import Interactions
 from recbole_hyper.data.logs import Data
 from recbole_hyper.data.parts import SHOWN, TEST, TRAIN, VALID
-from recbole_hyper.data.split import Split, require_timed_sources, split_corpus
+from recbole_hyper.data.split import Split, require_timed_sources, split_corpus, without_sources
 from recbole_hyper.errors import UserError
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.datasets import CrossDomainDataset, dataset_for
@@ -82,6 +82,8 @@ def prepare_split(
     corpus: Corpus, split: Split, config: Config, learns: int = TRAIN, *, to_test: bool = True
 ) -> Prepared:
     """For a model that `learns` the training rows, or the validation rows too."""
+    if not config.settings.use_sources:
+        split = without_sources(split, needs_one=config.capabilities.domains == "two")
     settings, numbered = config.settings, split.up_to(max(learns, SHOWN))
     numbered[0] = numbered[0] | split.in_catalogue
     training = arranged(split.data, numbered, split.up_to(learns), with_tagged=config.uses_tags)
@@ -95,7 +97,7 @@ def prepare_split(
         valid_rows = valid_rows[~shown.target.contains(valid_rows.keys)]
         test_rows = test_rows[~data.target[split.up_to(VALID)[0]].contains(test_rows.keys)]
         valid_rows = valid_rows[shown.target.has_user[valid_rows.user]]
-    elif not (arguments.split.cold_start or arguments.scores_new_users):
+    elif not (arguments.split.cold_start or arguments.scores_new_users or arguments.cold_users):
         valid_rows, test_rows = (
             _of_known_users(valid_rows, shown, "validation"),
             _of_known_users(test_rows, shown, "test"),

@@ -3,6 +3,7 @@
 from recbole_hyper.data.logs import Data
 from recbole_hyper.integration.config import Config
 from recbole_hyper.memory import require_memory
+from recbole_hyper.models.base import size_for
 from recbole_hyper.models.baselines import stock
 
 # Weights, gradients, two moments, their moving average, the best so far, and what a step works with.
@@ -19,7 +20,7 @@ def require_room_to_train(config: Config, data: Data) -> None:
     users = sum(int(log.has_user.sum()) for log in data.logs)
     items = sum(int(log.has_item.sum()) for log in data.logs)
     key = capabilities.size_setting
-    size = config[key] if isinstance(config[key], int) else 64
+    size = config[key] if isinstance(config[key], int) else size_for(users + items)
     if config["learns_order"] and data.target.time is not None:
         size *= 2  # an item has a second vector, for when it is late in a history
     if capabilities.scores_all_items:

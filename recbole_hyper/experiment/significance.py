@@ -22,7 +22,7 @@ def paired_tests(per_user: pd.DataFrame, reference: str | None = None) -> pd.Dat
     rows = []
     for metric in means:
         table = means[metric].unstack("model")
-        tests = [_paired_test(*table[list(pair)].dropna().to_numpy().T) for pair in pairs]
+        tests = [paired_test(*table[list(pair)].dropna().to_numpy().T) for pair in pairs]
         adjusted = holm(np.array([test[-1] for test in tests]))
         rows += [(*pair, metric, *test, p) for pair, test, p in zip(pairs, tests, adjusted, strict=True)]
     return pd.DataFrame(rows, columns=COLUMNS)
@@ -36,7 +36,8 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def _paired_test(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float, float]:
+def paired_test(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float, float]:
+    """The mean difference, its 95% interval, and the two-sided p-value."""
     differences = first - second
     if len(differences) < 2:
         return differences.mean(), np.nan, np.nan, 1.0

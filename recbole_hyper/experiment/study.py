@@ -17,9 +17,8 @@ from optuna.trial import FrozenTrial, TrialState
 from recbole_hyper.errors import UserError, describe
 from recbole_hyper.experiment.journal import open_storage
 from recbole_hyper.experiment.proposals import Point, distributions, first_point, next_point, settings_at
+from recbole_hyper.settings.run import FORMAT_VERSION
 from recbole_hyper.settings.search import SearchSpace
-
-FORMAT_VERSION = 2
 
 Objective = Callable[[optuna.Trial, dict[str, Any]], float]
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from recbole_hyper.experiment.evaluation import Evaluation
 from recbole_hyper.experiment.prepared import Prepared
-from recbole_hyper.experiment.training import Training
+from recbole_hyper.experiment.protocol import protocol_of
+from recbole_hyper.experiment.training import Record, Training
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.metrics import Ranking, per_user_metric
 from recbole_hyper.models.base import Model
@@ -33,20 +34,33 @@ def summarise(
     )
     evaluate_seconds = record.evaluate_seconds + time.perf_counter() - started
     per_user = _per_user(config, ranking) if ranking else pd.DataFrame()
+    groups: dict[str, Any] = {}
+    sizes = {}
+    if ranking:
+        head, members = _head_items(prepared, data), _user_groups(config, data, ranking)
+        groups = _item_groups(config, head, ranking)
+        groups |= {name: per_user[mask].mean().to_dict() for name, mask in members.items() if per_user.size}
+        sizes = {"head": len(head), "tail": len(data.training.items) - 1 - len(head)}
+        sizes |= {name: int(mask.sum()) for name, mask in members.items()}
     result = {
         "model": config.settings.model,
         "seed": config.settings.seed,
         "best_epoch": record.best_epoch,
+        "best_epochs": record.best_epochs,
         "epochs": len(record.history),
+        "best_was_last": _was_still_rising(record),
         "steps": record.steps,
         "data": prepared.summary(),
+        "protocol": protocol_of(config.settings, in_time=prepared.split.data.target.time is not None),
+        "users_scored": {
+            "valid": len(training.validation.users) if training.validation else 0,
+            "test": len(per_user),
+        },
         "chosen_by": config.settings.chosen_by,
         "valid": valid_metrics,
         "test": test_metrics,
-        "groups": _item_groups(config, prepared, data, ranking)
-        | _user_groups(config, data, ranking, per_user)
-        if ranking
-        else {},
+        "groups": groups,
+        "group_sizes": sizes,
         "coverage": _coverage(config, data, ranking) if ranking else {},
         "seconds": {"load": load_seconds, "train": record.train_seconds, "evaluate": evaluate_seconds},
         "curvature": model.curvatures() if isinstance(model, Model) else {},
@@ -66,14 +80,20 @@ def _per_user(config: Config, ranking: Ranking) -> pd.DataFrame:
     return pd.DataFrame({key: values for each in metrics for key, values in each.items()})
 
 
-def _item_groups(
-    config: Config, prepared: Prepared, data: Prepared, ranking: Ranking
-) -> dict[str, dict[str, float]]:
+def _was_still_rising(record: Record) -> bool:
+    """Whether the best of several epochs was the last, so that more might have helped."""
+    phase = record.phases[-1]
+    return phase.best_score is not None and 1 < phase.epochs == phase.best_epoch
+
+
+def _head_items(prepared: Prepared, data: Prepared) -> np.ndarray:
+    counts = prepared.training.target.matrix().getnnz(axis=0)
+    counts = counts[prepared.training.items.numbers(data.training.items.names)]
+    return np.argsort(-counts, kind="stable")[: max(1, round(HEAD_SHARE * (len(counts) - 1)))]
+
+
+def _item_groups(config: Config, head: np.ndarray, ranking: Ranking) -> dict[str, dict[str, float]]:
     """One ranking, with each hit credited to its item's group, so that head and tail add up to the whole."""
-    counts = prepared.training.target.matrix().getnnz(axis=0)[
-        prepared.training.items.numbers(data.training.items.names)
-    ]
-    head = np.argsort(-counts, kind="stable")[: max(1, round(HEAD_SHARE * (len(counts) - 1)))]
     in_head = np.isin(ranking.items, head)
     # Hit and MRR count only a user's first hit.
     first_hits = ranking.hits & (ranking.hits.cumsum(axis=1) == 1)
@@ -86,9 +106,8 @@ def _item_groups(
     return groups
 
 
-def _user_groups(
-    config: Config, data: Prepared, ranking: Ranking, per_user: pd.DataFrame
-) -> dict[str, dict[str, float]]:
+def _user_groups(config: Config, data: Prepared, ranking: Ranking) -> dict[str, np.ndarray]:
+    """A mask of the ranking's users for each group that has any."""
     users, inputs = ranking.users, data.test.inputs
     is_known = (inputs.target.has_user | inputs.has_source_rows())[users]
     lengths = data.valid.known.getnnz(axis=1)[users]
@@ -101,11 +120,7 @@ def _user_groups(
         members |= {"shared": is_shared, "target_only": ~is_shared & is_known}
     if config.settings.eval_args.split.cutoff is not None:
         members |= {"known_users": is_known, "new_users": ~is_known}
-    return {
-        name: per_user[mask].mean().to_dict()
-        for name, mask in members.items()
-        if mask.any() and len(per_user)
-    }
+    return {name: mask for name, mask in members.items() if mask.any()}
 
 
 def _coverage(config: Config, data: Prepared, ranking: Ranking) -> dict[str, float]:

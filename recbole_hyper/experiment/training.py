@@ -1,7 +1,7 @@
 """The epoch loop: phases, early stopping on validation, and resuming."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,20 +14,21 @@ from recbole_hyper.experiment.checkpoint import Checkpoint
 from recbole_hyper.experiment.evaluation import Evaluation
 from recbole_hyper.experiment.progress import EpochDisplay
 from recbole_hyper.experiment.room import require_room_to_train
-from recbole_hyper.integration.any_model import copy_weights, restore_weights, set_phase, solves_when_built
+from recbole_hyper.experiment.tracking import Epoch, OnEpoch
+from recbole_hyper.integration.any_model import copy_weights, restore_weights, solves_when_built
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.datasets import as_model_sees, dataset_for
 from recbole_hyper.integration.id_ranges import Arranged
 from recbole_hyper.integration.loaders import CrossDomainLoader, ShuffledLoader, TrainLoader, train_loader
+from recbole_hyper.integration.phases import Phases, begin_phase, is_validated
 from recbole_hyper.integration.trainer import RiemannianTrainer, folderless_trainer
 from recbole_hyper.log import logger
 from recbole_hyper.models.base import Choices, Model, SelfFitting
 from recbole_hyper.models.baselines.solved import Solved
+from recbole_hyper.models.carry_over import carry_over
 from recbole_hyper.models.catalogue import build_model, end_training
 from recbole_hyper.models.trained import Trained
 from recbole_hyper.randomness import deterministic, seeded
-
-Phases = list[tuple[str, int]]
 
 
 @dataclass
@@ -54,14 +55,10 @@ class Record:
     def best_epoch(self) -> int:
         return len(self.history) - self.phases[-1].epochs + self.phases[-1].best_epoch
 
-
-def planned_phases(config: Config) -> Phases:
-    phases = config.settings.phases
-    if config.capabilities.is_solved:
-        return [("TARGET", 1)]
-    if config.capabilities.domains == "two":
-        return phases
-    return [("TARGET", max(count for _, count in phases))]
+    @property
+    def best_epochs(self) -> list[int]:
+        """Within each phase."""
+        return [phase.best_epoch for phase in self.phases]
 
 
 class Training:
@@ -73,7 +70,12 @@ class Training:
         learned: Arranged,
         valid: HeldOut | None = None,
         after_validation: Callable[[int, float], None] | None = None,
+        *,
+        earlier: Trained | None = None,
+        stage: str = "training",
+        listeners: Sequence[OnEpoch] = (),
     ) -> None:
+        self._stage, self._listeners = stage, listeners
         self.config, self.after_validation, settings = config, after_validation, config.settings
         self._dataset = dataset_for(config, learned)
         require_room_to_train(config, self._dataset.data)
@@ -87,6 +89,8 @@ class Training:
             train_seconds=time.perf_counter() - started if config.capabilities.is_solved else 0.0
         )
         self.trained = Trained(config, self.model, learned)
+        if earlier is not None:
+            carry_over(earlier, self.trained)
         self.validation, self.choosing_rows = None, None
         if valid is not None and len(valid.users):
             sample = valid.of_at_most(settings.max_valid_users, settings.seed)
@@ -122,7 +126,10 @@ class Training:
             deterministic(settings.reproducibility),
             EpochDisplay(settings.model, settings.show_progress and processes.is_leader()) as display,
         ):
-            for number in range(max(len(self.record.phases) - 1, 0), len(phases)):
+            n_finished = max(len(self.record.phases) - 1, 0)
+            for name, _ in phases[:n_finished]:  # a model may count its phases
+                begin_phase(self.model, name)
+            for number in range(n_finished, len(phases)):
                 if number == len(self.record.phases):
                     self.record.phases.append(PhaseRecord())
                 self._run_phase(*phases[number], checkpoint, display)
@@ -159,15 +166,29 @@ class Training:
         self.record.history = [entry := {"epoch": 1, "loss": 0.0, "seconds": self.record.train_seconds}]
         if self.validation and self.config.settings.eval_step:
             entry["valid"] = self._validate(phase)
+        self._tell_listeners(entry)
         return self.record
+
+    def _tell_listeners(self, entry: dict[str, Any]) -> None:
+        for listener in self._listeners:
+            listener(
+                Epoch(
+                    stage=self._stage,
+                    epoch=entry["epoch"],
+                    loss=entry["loss"],
+                    seconds=entry["seconds"],
+                    metric=self.config.settings.chosen_by,
+                    valid=entry.get("valid"),
+                    curvature=dict(entry.get("curvature", {})),
+                )
+            )
 
     def _run_phase(self, name: str, limit: int, checkpoint: Checkpoint | None, display: EpochDisplay) -> None:
         settings, phase = self.config.settings, self.record.phases[-1]
         if isinstance(self.loader, CrossDomainLoader):
             self.loader.set_mode(name)
-            set_phase(self.model, name)
-        # Training the source alone cannot move the target's validation score.
-        interval = min(settings.eval_step, limit) if self.validation and name != "SOURCE" else 0
+        begin_phase(self.model, name)
+        interval = min(settings.eval_step, limit) if self.validation and is_validated(self.model, name) else 0
         if interval and phase.best_epoch % interval:
             # A run too short for `eval_step` validated its last epoch, which the longer one would not have.
             phase.best_score, self._best_weights = None, None
@@ -186,6 +207,7 @@ class Training:
             display.end_epoch(entry, settings.chosen_by, phase.best_score)
             if checkpoint and processes.rank() == 0 and (checkpoint.is_due() or not goes_on()):
                 checkpoint.save(self._state())
+            self._tell_listeners(entry)
         if self._best_weights is not None:
             restore_weights(self.model, self._best_weights)
             self._best_weights = None

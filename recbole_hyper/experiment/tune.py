@@ -17,9 +17,10 @@ from recbole_hyper.experiment.flags import require_order_if_asked
 from recbole_hyper.experiment.folder import new_folder, write_yaml
 from recbole_hyper.experiment.prepared import Prepared, prepare
 from recbole_hyper.experiment.study import Study, optuna_silenced, stored_formats
-from recbole_hyper.experiment.training import Training, planned_phases
+from recbole_hyper.experiment.training import Training
 from recbole_hyper.files import claimed, write_csv
 from recbole_hyper.integration.config import Config
+from recbole_hyper.integration.phases import planned_phases
 from recbole_hyper.log import logger, quietly
 from recbole_hyper.models import catalogue
 from recbole_hyper.reading.corpus import read_corpus
@@ -27,6 +28,7 @@ from recbole_hyper.settings import version_1
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.domain import DomainSettings
 from recbole_hyper.settings.layering import DATA_KEYS, combine
+from recbole_hyper.settings.run import FORMAT_VERSION, RunSettings
 from recbole_hyper.settings.search import Range, overridden
 
 BEST_FILE, TRIALS_FILE, STUDY_FILE = "best.yaml", "trials.csv", "study.journal"
@@ -61,6 +63,8 @@ class Search:
                 )
             for value in (choices.low, choices.high) if isinstance(choices, Range) else choices:
                 self.with_values({key: value})
+        if self.config.settings.start_from:
+            raise UserError("start_from belongs to run and fit. Every trial begins from nothing.")
         if not self.config.settings.eval_step:
             raise UserError("Tuning chooses on validation, so eval_step cannot be 0.")
 
@@ -194,9 +198,13 @@ def tune(
 def _stored_format(
     layers: Sequence[Mapping[str, Any]], folder: Path | None, storage: str | None, name: str | None
 ) -> dict[str, int]:
-    """The setting by which a study of format 1 goes on under the rules that it began with."""
+    """The setting by which a stored study goes on under the rules that it began with."""
     if storage is None and not (folder and (folder / STUDY_FILE).exists()):
         return {}
-    model = catalogue.find_model(combine([version_1.DEFAULTS, *layers])["model"])
-    is_version_1 = stored_formats(storage or f"{folder}/{STUDY_FILE}").get(name or model.__name__) == 1
-    return {"format_version": 1} if is_version_1 else {}
+    formats = stored_formats(storage or f"{folder}/{STUDY_FILE}")
+    for defaults in ({"model": RunSettings.model_fields["model"].default}, version_1.DEFAULTS):
+        model = catalogue.find_model(combine([defaults, *layers])["model"])
+        version = formats.get(name or model.__name__, FORMAT_VERSION)
+        if version < FORMAT_VERSION and (version == 1) == (defaults is version_1.DEFAULTS):
+            return {"format_version": version}
+    return {}

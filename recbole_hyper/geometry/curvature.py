@@ -42,6 +42,10 @@ class CurvatureEstimate:
     delta_std: float
     c_std: float
     trials: int
+    # 2δ ÷ the diameter: 0 for a tree, and at most 1.
+    relative_delta: float
+    # The users and items in each sample.
+    sample_size: dict[str, int]
 
 
 def curvature_from_delta(delta: float) -> float:
@@ -96,13 +100,18 @@ def estimate_curvature(
     matrix = sparse.csr_matrix(interactions > 0, dtype=np.float32)
     matrix = matrix[matrix.getnnz(axis=1) > 0][:, matrix.getnnz(axis=0) > 0]
     random = np.random.default_rng(seed)
-    deltas = []
+    deltas, relative = [], []
     for _ in range(trials):
-        points = _item_points(_submatrix(matrix, sample_size, random), rank, random)
-        deltas.append(gromov_delta(torch.cdist(points, points).fill_diagonal_(0).float()))
+        block = _submatrix(matrix, sample_size, random)
+        points = _item_points(block, rank, random)
+        distances = torch.cdist(points, points).fill_diagonal_(0).float()
+        deltas.append(gromov_delta(distances))
+        relative.append(2 * deltas[-1] / (float(distances.max()) or 1))
     delta = float(np.mean(deltas))
     c_std = float(np.std([curvature_from_delta(each) for each in deltas]))
-    return CurvatureEstimate(delta, curvature_from_delta(delta), float(np.std(deltas)), c_std, trials)
+    size = dict(zip(("users", "items"), block.shape, strict=True))
+    c, delta_std = curvature_from_delta(delta), float(np.std(deltas))
+    return CurvatureEstimate(delta, c, delta_std, c_std, trials, float(np.mean(relative)), size)
 
 
 def _submatrix(matrix: sparse.csr_matrix, size: int, random: np.random.Generator) -> sparse.csr_matrix:

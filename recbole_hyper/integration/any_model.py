@@ -64,11 +64,6 @@ def restore_weights(model: Any, weights: dict[str, Tensor]) -> None:
             setattr(model, name, None)
 
 
-def set_phase(model: Any, phase: str) -> None:
-    """Tell a two-domain model which of RecBole-CDR's phases begins."""
-    model.set_phase(phase)
-
-
 def solves_when_built(model_class: type) -> bool:
     """Whether it is one of RecBole's that do all their learning in the constructor."""
     names = ("ADMMSLIM", "AsymKNN", "EASE", "ItemKNN", "NCEPLRec", "SLIMElastic")

@@ -32,6 +32,8 @@ class Capabilities:
     needs_order: bool = False
     # Whether it learns from `item_data`, and so can offer items that have no rows.
     reads_tags: bool = False
+    # Whether it can be rebuilt around new rows and items in seconds, with no training.
+    regrows: bool = False
     # The setting that holds the length of its vectors, and whether a step scores every item.
     size_setting: str = "embedding_size"
     scores_all_items: bool = False

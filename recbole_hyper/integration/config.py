@@ -1,6 +1,7 @@
 """A RecBole `Config` made from checked settings."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
@@ -17,7 +18,7 @@ _SHARED_WITH_RECBOLE = {
     "seed", "epochs", "stopping_step", "eval_step", "train_batch_size", "overlap_batch_size",
     "train_neg_sample_args", "learner", "learning_rate", "learning_rate_decay", "momentum", "weight_decay",
     "weight_averaging", "clip_grad_norm", "tail_ratio", "use_gpu", "reproducibility", "show_progress",
-    "checkpoint_dir", "max_epoch_steps",
+    "checkpoint_dir", "max_epoch_steps", "batch_by_user", "use_sources",
 }  # fmt: skip
 
 
@@ -25,6 +26,17 @@ class AnyConfig(Protocol):
     """RecBole's, RecBole-CDR's or ours. A key that it lacks gives None."""
 
     def __getitem__(self, key: str) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Changed:
+    """A config with other values for some keys."""
+
+    config: AnyConfig
+    changes: Mapping[str, object]
+
+    def __getitem__(self, key: str) -> Any:
+        return self.changes[key] if key in self.changes else self.config[key]
 
 
 class Config(StockConfig):

@@ -127,6 +127,11 @@ def dataset_for(config: Config, learned: Arranged) -> DomainDataset | CrossDomai
     n_users = len(data.users) if config.settings.merge_domains else learned.user_ranges.target
     if config.capabilities.domains == "one" and n_users < len(data.users):
         data = replace(data, target=replace(data.target, users=Vocabulary(data.users.names[:n_users])))
+    return dataset_of(config, data, n_users)
+
+
+def dataset_of(config: AnyConfig, data: Data, n_users: int) -> DomainDataset:
+    """For a one-domain model that has numbers for this many users."""
     dataset = DomainDataset(config, data.target, np.arange(n_users), np.arange(len(data.items)))
     dataset.data = data
     return dataset

@@ -1,8 +1,11 @@
 """Repairs to RecBole for current NumPy, SciPy, pandas and torch. Each names the symptom that it cures."""
 
 import functools
+import os
 import sys
 import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,8 @@ from recbole.utils import FeatureType
 from scipy import sparse
 
 from recbole_hyper.integration.deferred import LazyModule, deferred, import_without
+
+_UNPICKLE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 
 
 def apply() -> None:
@@ -39,6 +44,38 @@ def import_quick_start() -> types.ModuleType:
     return quick_start
 
 
+def wrap_quick_start(name: str, wrapper: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+    """Replace one of its functions, in both places from which it is imported."""
+    module = import_quick_start()
+    if hasattr(module, name):
+        vars(module)[name] = vars(sys.modules["recbole.quick_start"])[name] = wrapper(getattr(module, name))
+
+
+def allow_loading_checkpoints() -> None:
+    """Symptom: `load_data_and_model` raises "Weights only load failed".
+
+    It imports torch anew, so torch's own switch is set for the length of the call.
+    """
+
+    @contextmanager
+    def unpickling() -> Iterator[None]:
+        was_set = _UNPICKLE in os.environ
+        os.environ.setdefault(_UNPICKLE, "1")
+        try:
+            yield
+        finally:
+            if not was_set:
+                del os.environ[_UNPICKLE]
+
+    wrap_quick_start("load_data_and_model", unpickling())
+
+
+def mend_built(model: Any) -> None:
+    """Symptom: on small data, DGCF raises "Sample larger than population"."""
+    if hasattr(model, "cor_batch_size"):
+        model.cor_batch_size = min(model.cor_batch_size, model.n_users, model.n_items)
+
+
 def _import_general_recommenders() -> None:
     """Symptom: on RecBole 1.2.0, every general model raises "No module named 'kmeans_pytorch'".
 
@@ -50,8 +87,12 @@ def _import_general_recommenders() -> None:
 
 
 def _restore_numpy_aliases() -> None:
-    """Symptom: every `Config` raises "`np.float_` was removed", and the metrics miss `np.float`."""
-    for name, alias in {"float": np.float64, "int": np.int_, "bool": np.bool_, "str": np.str_}.items():
+    """Symptom: every `Config` raises "`np.float_` was removed", and the metrics miss `np.float`.
+
+    RecBole-CDR's DTCDR misses `np.NINF`.
+    """
+    aliases = {"float": np.float64, "int": np.int_, "bool": np.bool_, "str": np.str_, "NINF": -np.inf}
+    for name, alias in aliases.items():
         vars(np).setdefault(name, alias)
     Config.compatibility_settings = lambda self: None
 

@@ -22,6 +22,8 @@ from recbole_hyper.layers.ranking import users_per_batch
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.settings.run import epoch_steps
 
+_DISTINCT = "distinct_"
+
 
 class ShuffledLoader:
     """Batches of some columns, in a new order at each pass. Several processes share each batch."""
@@ -83,6 +85,9 @@ class UserLoader(ShuffledLoader):
         users = torch.from_numpy(np.flatnonzero(dataset.rows.getnnz(axis=1)))
         super().__init__(config, dataset, {dataset.uid_field: users}, config["train_batch_size"])
 
+    def __len__(self) -> int:
+        return min(self._steps, getattr(self._model, "most_epoch_steps", None) or self._steps)
+
     def __iter__(self) -> Iterator[Interaction]:
         histories, field = getattr(self._model, "histories", None), self.dataset.uid_field
         if not isinstance(histories, SparseMatrix):
@@ -143,13 +148,50 @@ class InteractionLoader(ShuffledLoader):
         return candidates.gather(0, hardest)[0]
 
 
+class GroupedLoader(InteractionLoader):
+    """Its batches hold all rows of some users, and name those users. Work on a user is then done once."""
+
+    def __init__(self, config: Config, dataset: DomainDataset) -> None:
+        super().__init__(config, dataset)
+        self._rows = SparseMatrix.from_scipy(dataset.rows, self.device)
+        users = self._rows.counts.nonzero().squeeze(1)
+        shares = min(processes.count(), len(users))
+        self._users = users[processes.rank() % shares :: shares]
+        self._size, self._steps = len(self._users), min(self._steps, len(users) // shares)
+
+    def __iter__(self) -> Iterator[Interaction]:
+        batches = [self._users[places].sort().values for places in self._shuffled_rows()]
+        sizes = torch.stack([self._rows.counts[users].sum() for users in batches]).tolist()
+        return map(self._batch, batches, sizes)
+
+    def _batch(self, users: Tensor, size: int) -> Interaction:
+        rows, user_field = self._rows.take(users, size), self.dataset.uid_field
+        # Shuffled, since the first rows' negatives may be shared by all.
+        order = torch.randperm(size, device=self.device)
+        batch = self.complete(
+            {user_field: users[rows.rows[order]], self.dataset.iid_field: rows.columns[order]}
+        )
+        batch[_DISTINCT + user_field] = users
+        return batch
+
+
+def distinct_users_in(batch: Interaction, user_field: str) -> Tensor:
+    """In order. To find them in a stock loader's batch, a step must wait for the device."""
+    named = _DISTINCT + user_field
+    return batch[named] if named in batch else batch[user_field].unique()
+
+
+def rows_loader(config: Config, dataset: DomainDataset) -> InteractionLoader:
+    return (GroupedLoader if config["batch_by_user"] else InteractionLoader)(config, dataset)
+
+
 class CrossDomainLoader:
     """Serves RecBole-CDR's four phases. A joint epoch covers both domains: the smaller one starts over."""
 
     def __init__(self, config: Config, dataset: CrossDomainDataset) -> None:
         self.dataset = dataset
-        self.source_dataloader = InteractionLoader(config, dataset.source_domain_dataset)
-        self.target_dataloader = InteractionLoader(config, dataset.target_domain_dataset)
+        self.source_dataloader = rows_loader(config, dataset.source_domain_dataset)
+        self.target_dataloader = rows_loader(config, dataset.target_domain_dataset)
         n_shared = dataset.num_overlap_user if dataset.num_overlap_user > 1 else dataset.num_overlap_item
         shared = {dataset.overlap_id_field: torch.arange(1, n_shared)[:, None]}
         self.overlap_dataloader = ShuffledLoader(config, dataset, shared, config["overlap_batch_size"])
@@ -165,9 +207,15 @@ class CrossDomainLoader:
         return max(map(len, self._active))
 
     def __iter__(self) -> Iterator[Interaction]:
-        endless = [itertools.chain.from_iterable(itertools.repeat(loader)) for loader in self._active]
-        for batches in itertools.islice(zip(*endless, strict=True), len(self)):
-            yield Interaction({field: batch[field] for batch in batches for field in batch})
+        # Each first pass begins here, so that no step waits for its set-up.
+        endless = [
+            itertools.chain(iter(loader), itertools.chain.from_iterable(itertools.repeat(loader)))
+            for loader in self._active
+        ]
+        return (
+            Interaction({field: batch[field] for batch in batches for field in batch})
+            for batches in itertools.islice(zip(*endless, strict=True), len(self))
+        )
 
 
 class HeldOutLoader(FullSortEvalDataLoader):
@@ -209,4 +257,4 @@ def train_loader(config: Config, dataset: DomainDataset | CrossDomainDataset) ->
     """The kind of batches that the configured model trains on."""
     if isinstance(dataset, CrossDomainDataset):
         return CrossDomainLoader(config, dataset)
-    return (UserLoader if config.capabilities.trains_on == "users" else InteractionLoader)(config, dataset)
+    return (UserLoader if config.capabilities.trains_on == "users" else rows_loader)(config, dataset)

@@ -74,6 +74,9 @@ class OptimizerGroup:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for member, member_state in zip(self.members, state["members"], strict=True):
             member.load_state_dict(member_state)
+            if isinstance(member, geoopt.optim.RiemannianAdam):
+                for each in member.state.values():  # torch has made a float32 of the count
+                    each["step"] = int(each["step"])
         self.steps = state["steps"]
         for own, saved in zip(self._set_aside, state["set_aside"], strict=True):
             own.copy_(saved)

@@ -50,7 +50,7 @@ def _install_hooks() -> None:
 
         _add_training_defaults(CDRConfig)
     _add_batches()
-    fixes.import_quick_start()
+    fixes.allow_loading_checkpoints()
 
 
 def _add_training_defaults(config_class: Any) -> None:

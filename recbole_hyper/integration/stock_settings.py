@@ -16,13 +16,19 @@ from recbole_hyper.settings.yaml_files import parse_value, parse_yaml
 _PROPERTIES = Path(recbole.__file__).parent / "properties"
 
 # Listed here because RecBole-CDR need not be installed for its YAML files to be read.
-_CDR_MODEL_KEYS = {
-    "base_model", "connect_way", "drop_rate", "lambda", "lambda_source", "lambda_target",
-    "latent_factor_model", "map_batch_size", "mapping_function", "max_inter_length",
-    "share_embedding_size", "source_embedding_size", "source_item_embedding_size",
-    "target_embedding_size", "target_item_embedding_size",
-}  # fmt: skip
-_UNDECLARED_KEYS = {"drop_filter_field", "config_file", "nproc", "world_size", "ip", "port", "offset"}
+_CDR_MODEL_KEYS = {"map_batch_size", "max_inter_length"}
+_UNDECLARED_KEYS = {
+    "drop_filter_field",
+    "config_file",
+    "nproc",
+    "world_size",
+    "ip",
+    "port",
+    "offset",
+    "loss_type",
+    "wandb_project",
+    "valid_metric_bigger",
+}
 
 
 def _read(path: Path) -> dict[str, Any]:

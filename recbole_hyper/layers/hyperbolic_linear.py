@@ -39,6 +39,17 @@ class MobiusDecoding(Decoding):
         return torch.cat([a * scale * codes, b], dim=1)
 
 
+class AmplifiedDecoding(Decoding):
+    """Another's output times `gain`, plus a fixed bias. So a layer can stay well inside the ball."""
+
+    def __init__(self, inner: Decoding, gain: float, biases: Tensor) -> None:
+        super().__init__(torch.cat([inner.keys, biases[:, None]], dim=1))
+        self._inner, self._gain = inner, gain
+
+    def queries(self, codes: Tensor) -> Tensor:
+        return super().queries(self._gain * self._inner.queries(codes))
+
+
 class _Gram(torch.autograd.Function):
     """XᵀX. Autograd would not see that its backward pass is one product instead of two."""
 
@@ -60,13 +71,13 @@ class Linear(nn.Module):
         self.weight = nn.Parameter(torch.randn(n_items, code_size) * init_std)
         self.bias = nn.Parameter(torch.zeros(code_size if encodes else n_items))
 
-    def encode(self, inputs: SparseMatrix) -> Tensor:
-        """Map rows over the catalogue to codes."""
-        return inputs @ self.weight + self.bias
+    def encode(self, inputs: SparseMatrix, weight: Tensor) -> Tensor:
+        """Map rows over the catalogue to codes, by its own `weight` or one that stands in for it."""
+        return inputs @ weight + self.bias
 
-    def decoding(self) -> Decoding:
-        """The way from codes back to the catalogue, under the present weights."""
-        return Decoding(torch.cat([self.weight, self.effective_bias()[:, None]], dim=1))
+    def decoding(self, weight: Tensor, bias_scale: float = 1.0) -> Decoding:
+        """The way from codes back to the catalogue."""
+        return Decoding(torch.cat([weight, bias_scale * self.effective_bias()[:, None]], dim=1))
 
     def effective_bias(self) -> Tensor:
         return self.bias
@@ -79,16 +90,16 @@ class HypLinear(Linear):
         super().__init__(n_items, code_size, init_std, encodes=encodes)
         self.c = c
 
-    def encode(self, inputs: SparseMatrix) -> Tensor:
+    def encode(self, inputs: SparseMatrix, weight: Tensor) -> Tensor:
         """Map rows to the ball by Exp, and apply the layer."""
         lengths = inputs.row_norms().to(self.weight.dtype)[:, None]
         onto_ball = poincare.expmap0_scale(lengths, self.c)
-        product = onto_ball * (inputs @ self.weight)
+        product = onto_ball * (inputs @ weight)
         product = product * poincare.matvec_scale(onto_ball * lengths, norm(product), self.c)
         return poincare.mobius_add(product, self.effective_bias(), self.c)
 
-    def decoding(self) -> Decoding:
-        return MobiusDecoding(super().decoding().keys, self.c)
+    def decoding(self, weight: Tensor, bias_scale: float = 1.0) -> Decoding:
+        return MobiusDecoding(super().decoding(weight, bias_scale).keys, self.c)
 
     def effective_bias(self) -> Tensor:
         return poincare.expmap0(self.bias, self.c)

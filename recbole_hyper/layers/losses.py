@@ -8,6 +8,7 @@ from recbole_hyper.layers.sparse import SparseMatrix
 
 # Added to a distance to rule the pair out. Infinity would turn gradients into NaN.
 OUT_OF_REACH = 1e9
+_LEAST_TOTAL = 1e-12  # of weights that may all be 0
 
 
 def margin_loss(
@@ -15,7 +16,7 @@ def margin_loss(
     far: Tensor,
     pairs: SparseMatrix,
     weights: Tensor,
-    margin: float,
+    margin: float | Tensor,
     *,
     row_balance: float,
     over_active: bool,
@@ -36,7 +37,7 @@ def margin_loss(
         near_weights = counts * row_weights
         far_weights = pairs.sum_by_row(active, row_weights)
         total = near_weights.sum() if over_active else row_weights.sum() * far.shape[1]
-    return (near_weights @ reach - far_weights.view(-1) @ far.view(-1)) / total.clamp_min(weights.min())
+    return (near_weights @ reach - far_weights.view(-1) @ far.view(-1)) / total.clamp_min(_LEAST_TOTAL)
 
 
 def softmax_loss(
@@ -48,7 +49,11 @@ def softmax_loss(
     """
     owners = pairs.rows
     rivals = (far / -temperature).logsumexp(1)[owners]
-    return weights[owners] @ functional.softplus(rivals + near / temperature) / weights[owners].sum()
+    return (
+        weights[owners]
+        @ functional.softplus(rivals + near / temperature)
+        / weights[owners].sum().clamp_min(_LEAST_TOTAL)
+    )
 
 
 def contrastive_loss(similarities: Tensor, excluded: Tensor, temperature: float) -> Tensor:

@@ -27,10 +27,11 @@ def top_candidates(scores: Tensor, candidates: SparseMatrix, k: int) -> tuple[Te
     return best, columns.gather(1, places)
 
 
-def top_unseen(scores: Tensor, seen: SparseMatrix, k: int) -> tuple[Tensor, Tensor]:
+def top_unseen(scores: Tensor, seen: SparseMatrix | None, k: int) -> tuple[Tensor, Tensor]:
     """`top_k` without the padding item and each row's seen items. Overwrites `scores`."""
     scores[:, 0] = -torch.inf
-    scores[seen.rows, seen.columns] = -torch.inf
+    if seen is not None:
+        scores[seen.rows, seen.columns] = -torch.inf
     return top_k(scores, k)
 
 

@@ -24,11 +24,10 @@ def logits_of(excess: Tensor, tau: float) -> Tensor:
     return excess.log1p_().mul_(-1 / tau)
 
 
-class SampledSoftmax:
-    """Each item to be found competes with `count` sampled items, by its bias − log cosh(distance) / τ.
+class ItemSample:
+    """Draws `count` items without repeats, in proportion to `weights`.
 
-    Items are drawn without repeats, in proportion to `weights`, and a logit is corrected for its item's
-    chance of being drawn. A catalogue of `count` items or fewer is taken whole. Item 0 is the padding.
+    A catalogue of `count` items or fewer is taken whole. Item 0 is the padding.
     """
 
     def __init__(self, weights: Tensor, count: int) -> None:
@@ -42,6 +41,29 @@ class SampledSoftmax:
         points = start + torch.arange(self.count, dtype=torch.float64, device=start.device)
         return torch.searchsorted(self._ends, points, right=True).clamp_max_(len(self._ends) - 1)
 
+    def rivals(self) -> tuple[Tensor, Tensor]:
+        """A draw, and what corrects each one's logit for its chance of being drawn.
+
+        The padding leads, to take the mask of each item that was not drawn.
+        """
+        rivals = functional.pad(self.draw(), (1, 0))
+        return rivals, self.chances[rivals].log().neg_().nan_to_num(posinf=-OUT_OF_REACH)
+
+    def multinomial_loss(self, queries: Tensor, keys: Tensor, targets: SparseMatrix) -> Tensor:
+        """Each row's cross-entropy of finding its items among a draw, by their inner products."""
+        rivals, corrections = self.rivals()
+        logits = inner_products(queries, keys.index_select(0, rivals)) + corrections.to(keys)
+        own = targets.rows * len(rivals) + targets.places_among(rivals).index_select(0, targets.columns)
+        mass = logits.view(-1).index_fill(0, own, -OUT_OF_REACH).view_as(logits).logsumexp(1)
+        errors = functional.softplus(
+            mass.index_select(0, targets.rows) - targets.products_at_entries(queries, keys)
+        )
+        return errors.new_zeros(len(targets)).index_add(0, targets.rows, errors)
+
+
+class SampledSoftmax(ItemSample):
+    """Each item to be found competes with a draw of others, by its bias − log cosh(distance) / τ."""
+
     def loss(
         self,
         queries: Tensor,
@@ -52,12 +74,8 @@ class SampledSoftmax:
         no_rivals: NoRivals,
     ) -> Tensor:
         """The mean cross-entropy of the entries of `targets`, weighted by their values."""
-        # The padding leads, to take the mask of each item that was not drawn.
-        rivals = functional.pad(self.draw(), (1, 0))
-        rival_keys = -keys.index_select(0, rivals)
-        rival_biases = (biases[rivals] - self.chances[rivals].log().to(biases)).nan_to_num(
-            posinf=-OUT_OF_REACH
-        )
+        rivals, corrections = self.rivals()
+        rival_keys, rival_biases = -keys.index_select(0, rivals), biases[rivals] + corrections.to(biases)
 
         def rival_mass(part: Tensor, start: int) -> Tensor:
             mask = no_rivals(rivals, start, start + len(part))

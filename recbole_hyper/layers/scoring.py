@@ -53,6 +53,16 @@ class Scorer(Protocol):
         """A new table, with a row for each user and a column for each target item, the padding included."""
 
 
+def scores_at(scorer: Scorer, query: Query, items: Tensor) -> Tensor:
+    """The scores of a table of items, which has a row for each user.
+
+    A scorer that can find them without scoring the whole catalogue has a method of this name.
+    """
+    if own := getattr(scorer, "scores_at", None):
+        return own(query, items)
+    return scorer.scores(query).gather(1, items)
+
+
 @dataclass(frozen=True)
 class Blend:
     """The first scorer's scores, plus the others' times their weights."""
@@ -93,3 +103,6 @@ class Popularity:
 
     def scores(self, query: Query) -> Tensor:
         return self.counts.repeat(len(query), 1)
+
+    def scores_at(self, query: Query, items: Tensor) -> Tensor:
+        return self.counts[items]

@@ -81,6 +81,10 @@ class SparseMatrix:
 
     def take(self, rows: Tensor, n_entries: int | None = None) -> "SparseMatrix":
         """`self[rows]`. Given how many entries those have, it need not wait for the device to count them."""
+        if len(rows) == 1 and n_entries is None:  # the usual request of a serving process
+            start, stop = self.offsets[(row := int(rows)) : row + 2].tolist()
+            offsets = self.offsets.new_tensor([0, stop - start])
+            return SparseMatrix(offsets, self.columns[start:stop], self.values[start:stop], self.width)
         counts = self.counts.index_select(0, rows)
         offsets = _offsets(counts)
         shifts = self.offsets.index_select(0, rows) - offsets[:-1]
@@ -149,6 +153,14 @@ class SparseMatrix:
         """One random entry's column from each of these rows, none of which may be empty."""
         picks = torch.randint(2**62, rows.shape, device=rows.device) % self.counts[rows]
         return self.columns[self.offsets[rows] + picks]
+
+
+def positions_in(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of these rows' entries in a CSR matrix, and for each the place of its row among them."""
+    starts = offsets[rows]
+    counts = offsets[rows + 1] - starts
+    owners = np.repeat(np.arange(len(rows)), counts)
+    return np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners], owners
 
 
 class _Product(torch.autograd.Function):

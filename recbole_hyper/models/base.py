@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
+import numpy as np
 import torch
 from pydantic import Field
 from recbole.data.interaction import Interaction
@@ -24,15 +25,23 @@ from recbole_hyper.log import logger
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.search import SearchSpace
 
-CurvatureSetting = Annotated[float, Field(ge=MIN_CURVATURE, le=MAX_CURVATURE)] | Literal["auto"]
+Auto = Literal["auto"]
+CurvatureSetting = Annotated[float, Field(ge=MIN_CURVATURE, le=MAX_CURVATURE)] | Auto
 Result = TypeVar("Result")
 # Tensors and SciPy matrices, by name.
 Solution = dict[str, Any]
 # Values for some of the settings that were left at `auto`.
 Choices = dict[str, object]
 
+LONGEST_VECTORS = 256
 
-def resolve_curvature(setting: float | Literal["auto"], training_rows: sparse.spmatrix, seed: int) -> float:
+
+def size_for(n_nodes: int) -> int:
+    """What `embedding_size: auto` comes to, for this many users and items."""
+    return 64 * min(max(600_000 // n_nodes, 1), LONGEST_VECTORS // 64)
+
+
+def resolve_curvature(setting: float | Auto, training_rows: sparse.spmatrix, seed: int) -> float:
     """The `curvature: auto` hook."""
     if setting != "auto":
         return setting
@@ -109,6 +118,21 @@ class Model(nn.Module):
     def take_solution(self, solution: Solution) -> None:
         raise NotImplementedError
 
+    def column_items(self) -> list[np.ndarray]:
+        """The ids of the items that a history's columns stand for: the target's, and then each source's."""
+        return [self.data.items.names]
+
+    def row_ids(self) -> dict[str, np.ndarray]:
+        """For each parameter that has a row for each user, item or tag, a distinct name for each row.
+
+        With these, `start_from` can carry its weights over to other data.
+        """
+        return {}
+
+    def take_over_from(self, earlier: nn.Module) -> None:
+        """Get ready to score, once it has the weights of an earlier model that knew fewer rows."""
+        _ = self.eval().solution
+
     def curvatures(self) -> dict[str, float]:
         """The curvature in use, by domain."""
         return {}
@@ -153,18 +177,42 @@ class SelfFitting(Model):
     """A model that chooses some of its settings on validation rows. They take effect once set as `chosen`."""
 
     other_parameter_name = ["chosen"]  # so that RecBole's checkpoints keep them
-    chosen: Choices | None
+    _chosen: Choices | None = None
+
+    @property
+    def chosen(self) -> Choices | None:
+        return self._chosen
+
+    @chosen.setter
+    def chosen(self, values: Choices | None) -> None:
+        self._chosen = values
+        self.take_choices(values or {})
+        self.cache.clear()
+
+    def take_choices(self, choices: Choices, /) -> None:
+        raise NotImplementedError
 
     def choose_for_training(self, valid: HeldOut | None) -> Choices:
-        """Given no validation rows it holds out some of its own, and chooses for its lists too."""
+        """Given no validation rows, it holds out some of its own."""
         raise NotImplementedError
 
     def choose_for_lists(self, valid: HeldOut) -> Choices:
         """Once it is trained."""
-        raise NotImplementedError
+        return {}
+
+    def tell_choices(self) -> None:
+        if account := self.account_of_choices():
+            logger.info("%s", account)
 
     def account_of_choices(self) -> str:
-        raise NotImplementedError
+        values = ", ".join(f"{key} {value}" for key, value in (self.chosen or {}).items())
+        return values and f"{type(self).__name__} chose {values}."
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        if self.chosen is None:  # a stock trainer shows it no validation rows
+            self.chosen = self.choose_for_training(None)
+            self.tell_choices()
+        return super().calculate_loss(interaction)
 
 
 class VectorModel(Model):
@@ -172,6 +220,9 @@ class VectorModel(Model):
 
     Subclasses give the vectors. Prediction, evaluation, `recommend` and `export` follow from them.
     """
+
+    # False where its settings put a network between the vectors and the score.
+    has_vectors = True
 
     def user_vectors(self, query: Query) -> Tensor:
         raise NotImplementedError
@@ -184,16 +235,20 @@ class VectorModel(Model):
         """Each target item's place in the model's space, as a vector from the origin."""
         return self.item_vectors()
 
-    def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Vectors for these items and for all items, whose inner products rank by similarity."""
-        directions = nn.functional.normalize(self.item_tangents())
-        return directions[items], directions
+    def user_tangents(self, query: Query) -> Tensor | None:
+        """Likewise for users, if they lie in the same space."""
+        return None
 
     def scores(self, query: Query) -> Tensor:
         return inner_products(self.user_vectors(query), self.item_vectors())
 
+    def scores_at(self, query: Query, items: Tensor) -> Tensor:
+        if not self.has_vectors:
+            return self.scores(query).gather(1, items)
+        return (self.item_vectors()[items] @ self.user_vectors(query)[:, :, None])[:, :, 0]
+
     def predict(self, interaction: Interaction) -> Tensor:
-        if self.scorer is not self:
+        if self.scorer is not self or not self.has_vectors:
             return super().predict(interaction)
         users, rows = interaction[self.USER_ID].unique(return_inverse=True)
         return (

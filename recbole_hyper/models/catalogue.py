@@ -16,19 +16,21 @@ from torch import nn
 
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.integration import stock_settings
-from recbole_hyper.integration.any_model import set_phase
 from recbole_hyper.integration.capabilities import Audience, capabilities_of
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.cross_domain import CrossDomainRecommender
 from recbole_hyper.integration.datasets import AnyDataset
+from recbole_hyper.integration.fixes import mend_built
+from recbole_hyper.integration.phases import begin_phase
+from recbole_hyper.models import version_2
 from recbole_hyper.models.base import Model
 from recbole_hyper.models.baselines import stock
 from recbole_hyper.models.polar import version_1
 from recbole_hyper.randomness import seeded
 from recbole_hyper.settings.base import Strict
-from recbole_hyper.settings.search import SearchSpace
+from recbole_hyper.settings.search import SearchSpace, overridden
 
-_HYPERBOLIC = ("PolarAE", "HCTS", "HGCF", "AE", "HAE", "HVAE")
+_HYPERBOLIC = ("PolarAE", "HCTS", "HGCF", "HICF", "AE", "HAE", "HVAE")
 _BASELINES = (
     "Pop", "CrossKNN", "CrossEASE", "ChebyCF", "SLIM", "PureSVD", "iALS", "NMF", "SASRec",
     "GCF", "BiTGCF", "CMF", "CLFM", "CoNet", "DTCDR", "DeepAPF", "EMCDR", "CCDR", "ARTCAT",
@@ -39,20 +41,13 @@ MODELS: dict[str, type[Model]] = {
     for name in names
 }
 
-_OF_FORMAT_1: dict[type, type] = {MODELS["PolarAE"]: version_1.PolarAE}
+_OF_FORMAT_2: dict[type, type] = {MODELS[each.__name__]: each for each in version_2.MODELS}
+_EARLIER = {1: _OF_FORMAT_2 | {MODELS["PolarAE"]: version_1.PolarAE}, 2: _OF_FORMAT_2}
 
+# RecBole-CDR's other models, which run from its own source. Its wheel has none of them.
+_OF_RECBOLE_CDR = ("DCDCSR", "NATR", "SSCDR")
 # Packages that some of RecBole's models import, but that it does not install.
 _EXTRA_PACKAGES = {"NCL": ("faiss", "faiss-cpu"), "LDiffRec": ("kmeans_pytorch", "kmeans-pytorch")}
-
-
-def register() -> None:
-    """Let RecBole and RecBole-CDR find our models by name, with their trainers, loaders and defaults.
-
-    A name that either of them already has keeps its meaning.
-    """
-    from recbole_hyper.integration.registry import register_models
-
-    register_models(MODELS.values())
 
 
 def find_model(name: str | type) -> type:
@@ -62,13 +57,15 @@ def find_model(name: str | type) -> type:
         if not (isinstance(model, type) and issubclass(model, (GeneralRecommender, CrossDomainRecommender))):
             raise UserError(f"{name} is no subclass of GeneralRecommender or CrossDomainRecommender.")
         return model
-    names = [*MODELS, *_stock_names()]
+    names = [*MODELS, *_stock_names(), *_OF_RECBOLE_CDR]
     found = next((each for each in names if each.lower() == re.sub(r"[-_\s]", "", name.lower())), None)
     if found is None:
         raise UserError(
             f"Unknown model {name!r}.{did_you_mean(name, names)} Choose from {', '.join(MODELS)}, "
             "one of RecBole's general recommenders, such as LightGCN, or your own as module:Class."
         )
+    if found in _OF_RECBOLE_CDR:
+        return _from_recbole_cdr(found)
     if found in _EXTRA_PACKAGES and not find_spec(_EXTRA_PACKAGES[found][0]):
         raise UserError(f"RecBole's {found} needs another package: pip install {_EXTRA_PACKAGES[found][1]}")
     return MODELS.get(found) or get_model(found)
@@ -76,13 +73,13 @@ def find_model(name: str | type) -> type:
 
 def in_format(model: type, format_version: int) -> type:
     """The class that gives the model's stored files and settings of this format their meaning."""
-    return _OF_FORMAT_1.get(model, model) if format_version == 1 else model
+    return _EARLIER.get(format_version, {}).get(model, model)
 
 
 def is_foreign(model: type) -> bool:
     """Whether a user wrote it."""
     is_stock = model.__module__.startswith("recbole.") and model.__name__ not in MODELS
-    return not is_stock and model not in (MODELS.get(model.__name__), *_OF_FORMAT_1.values())
+    return not is_stock and model not in (MODELS.get(model.__name__), *_EARLIER[1].values())
 
 
 def name_of(model: type) -> str:
@@ -101,13 +98,15 @@ def code_version(model: type) -> str:
 def build_model(config: Config, dataset: AnyDataset) -> nn.Module:
     """The configured model, with initial weights that depend on the seed alone."""
     with seeded(config["seed"]):
-        return config.model_class(config, dataset).to(config["device"])
+        model = config.model_class(config, dataset).to(config["device"])
+    mend_built(model)
+    return model
 
 
 def end_training(model: nn.Module) -> None:
     """Leave a user's two-domain model in the phase that RecBole-CDR's trainer would."""
     if capabilities_of(model).domains == "two" and not isinstance(model, Model):
-        set_phase(model, "OVERLAP")
+        begin_phase(model, "OVERLAP")
 
 
 def settings_class(model: Any) -> type[Strict]:
@@ -117,15 +116,14 @@ def settings_class(model: Any) -> type[Strict]:
 
 
 def training_defaults(model: type) -> dict[str, Any]:
-    return model.training_defaults if issubclass(model, Model) else stock_settings.training_defaults(model)
+    inherited = {} if issubclass(model, Model) else stock_settings.training_defaults(model)
+    return inherited | getattr(model, "training_defaults", {})
 
 
 def search_space(model: type) -> SearchSpace:
-    return (
-        model.search_space
-        if issubclass(model, Model)
-        else stock.search_space(model, not capabilities_of(model).is_solved)
-    )
+    if (declared := getattr(model, "search_space", None)) is not None:
+        return overridden({}, declared)
+    return stock.search_space(model, not capabilities_of(model).is_solved)
 
 
 def able_to_serve(audience: Audience) -> list[str]:
@@ -134,6 +132,16 @@ def able_to_serve(audience: Audience) -> list[str]:
 
 def keys_of_any_model() -> set[str]:
     return stock_settings.model_keys().union(*(model.Settings.model_fields for model in MODELS.values()))
+
+
+def _from_recbole_cdr(name: str) -> type:
+    try:
+        return _import(f"recbole_cdr.model.cross_domain_recommender.{name.lower()}:{name}")
+    except UserError:
+        raise UserError(
+            f"{name} runs from RecBole-CDR's own source, which its wheel lacks. Clone "
+            "https://github.com/RUCAIBox/RecBole-CDR, put that folder on PYTHONPATH, and run this again."
+        ) from None
 
 
 def _import(reference: str) -> Any:

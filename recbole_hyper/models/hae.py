@@ -1,6 +1,6 @@
 """HAE (Performance of Hyperbolic Geometry Models on Top-N Recommendation Tasks, 2020)."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from scipy import sparse
 from torch import Tensor
@@ -23,7 +23,7 @@ class HAE(AE):
     The input is mapped onto the ball first. A raw history would lie outside it once it has 1/c items.
     """
 
-    Settings = HAESettings
+    Settings: ClassVar[type[AESettings]] = HAESettings
 
     def build_layers(self, rows: sparse.csr_matrix) -> tuple[Linear, Linear]:
         self.c = resolve_curvature(self.settings.curvature, rows, self.seed)

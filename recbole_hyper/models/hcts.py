@@ -1,7 +1,8 @@
 """HCTS (Hyperbolic Knowledge Transfer in Cross-Domain Recommendation System, 2024)."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from recbole.data.interaction import Interaction
@@ -9,27 +10,32 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recbole_hyper.data.held_out import HeldOut
 from recbole_hyper.data.logs import Data
 from recbole_hyper.geometry.curvature import LearnableCurvature
+from recbole_hyper.geometry.numerics import norm
 from recbole_hyper.integration.capabilities import Audience, Capabilities
 from recbole_hyper.integration.config import AnyConfig
 from recbole_hyper.integration.datasets import AnyDataset
+from recbole_hyper.integration.loaders import distinct_users_in
 from recbole_hyper.layers.alignment import Alignment
 from recbole_hyper.layers.links import ItemLinks
-from recbole_hyper.layers.ranking import users_per_batch
 from recbole_hyper.layers.scoring import Query
-from recbole_hyper.layers.spaces import Flat, Hyperboloid
+from recbole_hyper.layers.spaces import Flat, Hyperboloid, Space
 from recbole_hyper.layers.sparse import SparseMatrix
-from recbole_hyper.models.base import (
-    VectorModel,
-    cached_in_eval,
-    resolve_curvature,
-)
-from recbole_hyper.models.graph import GRAPH_SEARCH_SPACE, DomainGraph, Embedded, GraphSettings
-from recbole_hyper.models.transfer import Draw, Task, transfer_loss
-from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
+from recbole_hyper.models.base import Auto, Choices, cached_in_eval, resolve_curvature
+from recbole_hyper.models.choosing import ValidationSample
+from recbole_hyper.models.graph.bridge import Bridge
+from recbole_hyper.models.graph.contrast import Draw, Task, transfer_loss
+from recbole_hyper.models.graph.embedded import Embedded, Triples
+from recbole_hyper.models.graph.model import GraphModel
+from recbole_hyper.models.graph.settings import SEARCH_SPACE, TRAINING_DEFAULTS, GraphSettings
+from recbole_hyper.models.graph.spread import DomainGraph
+from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel, some_of
 from recbole_hyper.settings.run import OneOrMany
 from recbole_hyper.settings.search import log_range
+
+_FOLD_IN_WEIGHTS = (0.0, 0.3, 0.6, 1.0, 1.6, 2.5)
 
 
 class HCTSSettings(GraphSettings):
@@ -45,48 +51,47 @@ class HCTSSettings(GraphSettings):
     contrastive_users: PositiveInt = 128
     contrastive_negatives: PositiveInt = 32
     calibration_weight: NonNegativeFloat = 0.01
+    fold_in_weight: NonNegativeFloat | Auto = "auto"
     fold_in_neighbours: PositiveInt = 100
     fold_in_temperature: PositiveFloat = 0.1
+    fold_in_pool: PositiveInt = 20_000
     link_weight: NonNegativeFloat = 0.0
+
+    def starting_values(self) -> Choices:
+        return super().starting_values() | {"fold_in_weight": _FOLD_IN_WEIGHTS[2]}
 
 
 class Tower(nn.Module):
     """One domain's embeddings, graph and curvature, in that domain's own numbering."""
 
-    def __init__(self, rows: sparse.csr_matrix, settings: HCTSSettings, config: AnyConfig) -> None:
+    def __init__(self, rows: sparse.csr_matrix, settings: Any, config: AnyConfig) -> None:
         super().__init__()
         self.graph = DomainGraph(rows, settings, config["device"])
-        self.embeddings = nn.Parameter(self.graph.initial_embeddings())
+        self.embeddings = nn.Parameter(self.graph.initial_embeddings(settings.embedding_size))
         self.curvature = LearnableCurvature(resolve_curvature(settings.curvature, rows, config["seed"]))
         self.is_flat = settings.geometry == "euclidean"
 
     def forward(self) -> Embedded:
-        return Embedded(
-            self.graph, self.embeddings, Flat() if self.is_flat else Hyperboloid(self.curvature())
-        )
+        space = Flat() if self.is_flat else Hyperboloid(self.curvature())
+        return Embedded(self.graph, self.embeddings, space, training=self.training)
 
 
-class HCTS(VectorModel, TwoDomainModel):
-    """A skip-GCN and a learned curvature for each domain, joined by contrastive tasks.
+class HCTS(GraphModel, TwoDomainModel):
+    """A graph and a learned curvature for each domain, joined by contrastive tasks.
 
-    The paper cannot serve a user who has no target rows. Here that user takes the mean target vector
-    of the shared users who are most alike in the source.
+    Beyond the paper, a user leans toward the shared users who are most like them in the source. The fewer
+    target rows they have, the further they lean, and with none they are served from the source alone.
     """
 
-    Settings = HCTSSettings
-    search_space = {**GRAPH_SEARCH_SPACE, "contrastive_weight": log_range(0.005, 0.05)}
-    capabilities = Capabilities("two", serves=frozenset(Audience))
-    training_defaults = {
-        "learning_rate": 0.0007,
-        "train_batch_size": 4096,
-        "max_epoch_steps": 32,
-        "weight_averaging": 0.995,
-        "stopping_step": 15,
-    }
+    Settings: ClassVar[type[HCTSSettings]] = HCTSSettings
+    search_space = {**SEARCH_SPACE, "contrastive_weight": log_range(0.005, 0.05)}
+    capabilities = Capabilities("two", serves=frozenset(Audience), reads_histories=True)
+    training_defaults = {**TRAINING_DEFAULTS, "learning_rate": 0.0025}
 
     def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
-        settings = self.settings
+        self.begin_with(self.settings.sized_for(self.total_num_users + self.total_num_items))
+        settings, self._uses_source = self.settings, config["use_sources"] is not False
         self.source = Tower(self.own_rows("source"), settings, config)
         self.target = Tower(self.own_rows("target"), settings, config)
         if settings.share_curvature:
@@ -97,64 +102,95 @@ class HCTS(VectorModel, TwoDomainModel):
             ItemLinks(self.own_rows("target"), self.target_num_items) if settings.link_weight else None
         )
 
+    @property
+    def graphs(self) -> list[DomainGraph]:
+        return [self.target.graph, self.source.graph]
+
+    @cached_in_eval
+    def embedded(self) -> Embedded:
+        return self.target()
+
     @cached_in_eval
     def source_embedded(self) -> Embedded:
         return self.source()
 
-    @cached_in_eval
-    def target_embedded(self) -> Embedded:
-        return self.target()
-
     def loss(self, interaction: Interaction) -> Tensor:
         """Equation 6 for a joint batch. RecBole-CDR's other phases train their own part of it."""
-        batches = {name: triples for name, *triples in self.own_triples(interaction)}
-        embedded = {name: getattr(self, name)() for name in batches or DOMAINS}
+        batches = self.own_batches(interaction)
+        if not self._uses_source:
+            batches.pop("source", None)
+        embedded = {name: getattr(self, name)() for name in batches or DOMAINS * self._uses_source}
         total = self._transfer_loss(**embedded) if len(embedded) == 2 else self.no_loss()
-        for name, triples in batches.items():
-            total = total + embedded[name].ranking_loss(*triples)
-        if "target" in batches:
-            total = total + self.settings.calibration_weight * embedded["target"].centre().square().sum()
+        for name, batch in batches.items():
+            distances = embedded[name].distances(batch)
+            total = total + self.ranking_loss(distances, self.settings)
+            if name == "target":
+                total = (
+                    total + self.settings.calibration_weight * embedded[name].centre(distances).square().sum()
+                )
         return total
 
+    def own_batches(self, interaction: Interaction) -> dict[str, Triples]:
+        batches = {}
+        for name, users, items, negatives in self.own_triples(interaction):
+            distinct = distinct_users_in(interaction, getattr(self, f"{name.upper()}_USER_ID"))
+            batches[name] = Triples(
+                users, items, negatives, self.source_user[distinct] if name == "source" else distinct
+            )
+        return batches
+
     def draw_transfer_batch(self) -> tuple[Draw, Draw]:
-        """The source's and the target's draw, for one random set of shared users."""
-        users = self.draw_shared_users(self.settings.contrastive_users)
-        count = self.settings.contrastive_negatives
-        return Draw.sample(self.source.graph, users, count), Draw.sample(self.target.graph, users, count)
+        """The source's and the target's draw, for one random set of shared users, or else of shared items."""
+        of_users = len(self.shared_users) > 0
+        anchors = some_of(
+            self.shared_users if of_users else self.shared_items, self.settings.contrastive_users
+        )
+        source, target = (
+            Draw.sample(tower.graph, anchors, self.settings.contrastive_negatives, of_users=of_users)
+            for tower in (self.source, self.target)
+        )
+        return source, target
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         if self.TARGET_USER_ID in interaction:
             return super().full_sort_predict(interaction)
         # RecBole-CDR validates its SOURCE phase on the source, whose items it numbers as the tower does.
         source, users = self.source_embedded(), self.source_user[interaction[self.SOURCE_USER_ID]]
-        return (source.space.queries(source.pick(users)) @ source.item_keys.T).view(-1)
+        return (source.space.queries(source.user_tangents(users)) @ source.item_keys.T).view(-1)
 
     def histories_of(self, data: Data) -> sparse.csr_matrix:
         """The target tower's items, and then the source tower's."""
         source = data.sources[0].rows.matrix()[:, self.own_ids["source"][1]]
         return sparse.hstack([data.target.matrix(), source], "csr")
 
-    def user_vectors(self, query: Query) -> Tensor:
-        target, n_items = self.target_embedded(), self.target_num_items
-        has_own = self.has_rows["target"][query.users]
-        tangents = target.pick(query.users * has_own)
-        if len(others := (~has_own).nonzero().squeeze(1)):
-            histories = query.histories[others]
-            in_target = histories.between(0, n_items)
-            tangents[others] = target.fold_in(in_target)
-            if len(source_only := (in_target.counts == 0).nonzero().squeeze(1)):
-                in_source = histories[source_only].between(n_items, histories.width)
-                tangents[others[source_only]] = self._from_source(in_source)
-        return target.space.queries(tangents)
+    def user_tangents(self, query: Query) -> Tensor:
+        tangents, histories = super().user_tangents(query), query.histories
+        in_target = histories.between(0, self.target_num_items)
+        in_source = histories.between(self.target_num_items, histories.width)
+        leans = (in_source.counts > 0) & ((in_target.counts == 0) | (self.settings.fold_in_weight > 0))
+        if not self._uses_source or not len(rows := leans.nonzero().squeeze(1)):
+            return tangents
+        own, counts = tangents[rows], in_target.counts[rows, None]
+        borrowed = self.embedded().held(self._from_source(in_source[rows], in_target[rows]))
+        shares = self.settings.fold_in_weight / counts.clamp_min(1).sqrt()
+        mixed = functional.normalize(functional.normalize(own) + shares * functional.normalize(borrowed))
+        return tangents.index_copy(0, rows, torch.where(counts > 0, mixed * norm(own), borrowed))
 
-    def item_vectors(self) -> Tensor:
-        return self.target_embedded().item_keys
+    def choose_for_lists(self, valid: HeldOut) -> Choices:
+        choices, query = super().choose_for_lists(valid), self.query_of(valid.inputs)
+        in_target = query.histories.between(0, self.target_num_items).counts
+        in_both = (in_target > 0) & (in_target < query.histories.counts)
+        sample = ValidationSample(query, valid, self.seed, among=in_both)
+        return choices | self._chosen_by_lists("fold_in_weight", _FOLD_IN_WEIGHTS, sample)
 
-    def item_tangents(self) -> Tensor:
-        return self.target_embedded().item_tangents
+    def column_items(self) -> list[np.ndarray]:
+        return [self.data.items.names, self.data.sources[0].rows.items.names[self.own_ids["source"][1]]]
 
-    def similar_item_vectors(self, items: Tensor) -> tuple[Tensor, Tensor]:
-        return self.target_embedded().similar_item_vectors(items)
+    def row_ids(self) -> dict[str, np.ndarray]:
+        return {
+            f"{name}.embeddings": graph.embedding_ids(self.data.users.names[self.own_ids[name][0]], items)
+            for name, graph, items in zip(("target", "source"), self.graphs, self.column_items(), strict=True)
+        }
 
     def curvatures(self) -> dict[str, float]:
         towers = {"source": self.source, "target": self.target}
@@ -162,7 +198,10 @@ class HCTS(VectorModel, TwoDomainModel):
 
     def resolved_settings(self) -> dict[str, Any]:
         # The setting is only where the curvatures start. The weights hold where they are now.
-        return {"curvature": 1.0, "layer_weights": self.settings.hop_weights}
+        return super().resolved_settings() | {"curvature": 1.0}
+
+    def _trial_space(self) -> Space:
+        return Flat() if self.target.is_flat else Hyperboloid(self.target.curvature().item())
 
     def _transfer_loss(self, source: Embedded, target: Embedded) -> Tensor:
         settings = self.settings
@@ -181,22 +220,15 @@ class HCTS(VectorModel, TwoDomainModel):
             )
         return settings.contrastive_weight * total
 
-    def _from_source(self, histories: SparseMatrix) -> Tensor:
-        """Target tangent vectors for users with these source items."""
-        shared_in_source, shared_in_target = self._bridge()
-        directions = functional.normalize(self.source_embedded().fold_in(histories))
-        count = min(self.settings.fold_in_neighbours, len(self.shared_users))
-        tangents = []
-        for batch in directions.split(users_per_batch(len(self.shared_users))):
-            likeness, neighbours = (batch @ shared_in_source.T).topk(count)
-            weights = (likeness / self.settings.fold_in_temperature).softmax(1)
-            tangents.append(
-                functional.embedding_bag(neighbours, shared_in_target, mode="sum", per_sample_weights=weights)
-            )
-        return torch.cat(tangents)
+    def _from_source(self, in_source: SparseMatrix, in_target: SparseMatrix) -> Tensor:
+        if not len(self.shared_users):  # shared items have the same numbers in both towers
+            return self.embedded().fold_in(in_source.between(0, self.overlapped_num_items))
+        settings = self.settings
+        return self._bridge().across(
+            in_source, in_target, settings.fold_in_neighbours, settings.fold_in_temperature
+        )
 
     @cached_in_eval
-    def _bridge(self) -> tuple[Tensor, Tensor]:
-        """The shared users' directions in the source, and their tangent vectors in the target."""
-        in_source = self.source_embedded().fold_in(self.source.graph.items_of[self.shared_users])
-        return functional.normalize(in_source), self.target_embedded().pick(self.shared_users)
+    def _bridge(self) -> Bridge:
+        step = -(-len(self.shared_users) // self.settings.fold_in_pool)
+        return Bridge(self.source_embedded(), self.embedded(), self.shared_users[::step])

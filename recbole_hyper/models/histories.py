@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -45,6 +44,11 @@ class HistoryColumns:
         reads_sources = any(map(len, self._source_items))
         return capabilities if reads_sources else replace(capabilities, serves=frozenset({Audience.HISTORY}))
 
+    def items(self) -> list[np.ndarray]:
+        """The columns' ids, log by log."""
+        of_sources = zip(self._learned.logs[1:], self._source_items, strict=True)
+        return [self._learned.items.names, *(log.items.names[items] for log, items in of_sources)]
+
     def strengths(self, data: Data, *, favour_latest: bool = False) -> sparse.csr_matrix:
         """A row for each user of `data`. Training weighs early and late rows alike, and only lists do not."""
         target, *sources = (
@@ -77,7 +81,7 @@ class HistoryColumns:
             pairs = log.pairs[columns[log.pairs.item] > 0]
             assert pairs.time is not None
             np.maximum.at(times, keys.searchsorted(pair_keys(pairs.user, columns[pairs.item])), pairs.time)
-        places = pd.Series(times).groupby(users).rank(ascending=False).to_numpy(np.float32)
+        places = places_from_latest(users, times).astype(np.float32)
         return sparse.csr_matrix((places, strengths.indices, strengths.indptr), strengths.shape)
 
     def _timed_logs(self, data: Data) -> Iterator[tuple[Interactions, np.ndarray]]:
@@ -128,12 +132,26 @@ def median_weight(log: Interactions) -> float:
     return float(np.median(log.pairs.weight)) if len(log.pairs) else 1.0
 
 
+def places_from_latest(users: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Each row's place among its user's, where the latest has 1. Ties share the mean of their places."""
+    order = np.lexsort((~times, users))
+    users, times = users[order], times[order]
+    is_first = np.ones(len(users), bool)
+    is_first[1:] = (users[1:] != users[:-1]) | (times[1:] != times[:-1])
+    starts = np.flatnonzero(is_first)
+    sizes = np.diff(starts, append=len(users))
+    places = np.empty(len(users))
+    places[order] = np.repeat(starts - users.searchsorted(users[starts]) + (sizes + 1) / 2, sizes)
+    return places
+
+
 def recency_weights(pairs: Interactions, exponent: float) -> np.ndarray:
     """Weigh each user's kth latest item by k^−exponent, and keep their mean weight at 1.
 
     Ties share a place.
     """
-    weights = pd.Series(pairs.time).groupby(pairs.user).rank(ascending=False).to_numpy() ** -exponent
+    assert pairs.time is not None
+    weights = places_from_latest(pairs.user, pairs.time) ** -exponent
     return weights * np.bincount(pairs.user)[pairs.user] / np.bincount(pairs.user, weights)[pairs.user]
 
 

@@ -1,6 +1,6 @@
 """H-VAE: the variational autoencoder of the HAE paper, with a latent space on the hyperboloid."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
@@ -20,10 +20,11 @@ _MIN_STD = 1e-4
 
 
 class HVAESettings(AESettings):
+    untied_input_exponent = 0.5
+
     curvature: CurvatureSetting = "auto"
     activation: Literal["linear", "tanh"] = "tanh"
     dropout_prob: float = Field(default=0.4, ge=0, lt=1)
-    input_exponent: float = Field(default=0.5, ge=0, le=1)
     user_balance: NonNegativeFloat = 0.25
     anneal_cap: NonNegativeFloat = 0.1
     total_anneal_steps: NonNegativeInt = 2000
@@ -35,7 +36,7 @@ class HVAE(AE):
     The KL term has no closed form, so it is estimated from the sample that is decoded.
     """
 
-    Settings = HVAESettings
+    Settings: ClassVar[type[AESettings]] = HVAESettings
     training_defaults = {**AE.training_defaults, "learning_rate": 0.003, "weight_averaging": 0.98}
     search_space = {**AE.search_space, "anneal_cap": log_range(0.02, 0.5)}
     steps_taken: Tensor
@@ -50,8 +51,13 @@ class HVAE(AE):
         encoder = Linear(self.n_items, 2 * size, init_std, encodes=True)
         return encoder, Linear(self.n_items, size, init_std, encodes=False)
 
-    def encode(self, inputs: SparseMatrix) -> tuple[Tensor, Tensor | float]:
-        location, spread = self.encoder.encode(inputs).chunk(2, dim=1)
+    @property
+    def tied_code_length(self) -> float:
+        """Half the prior's, so that the noise does not drown a code."""
+        return self.settings.latent_dimension**0.5 / 2
+
+    def encode(self, inputs: SparseMatrix, weight: Tensor) -> tuple[Tensor, Tensor | float]:
+        location, spread = self.encoder.encode(inputs, weight).chunk(2, dim=1)
         location = self.activate(location)
         if not self.training:
             return location, 0.0

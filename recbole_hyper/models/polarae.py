@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
@@ -12,7 +13,6 @@ from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.integration.config import AnyConfig
 from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.scoring import Query, Scorer
-from recbole_hyper.log import logger
 from recbole_hyper.models.base import Choices, SelfFitting, Solution, cached_in_eval
 from recbole_hyper.models.polar import choices
 from recbole_hyper.models.polar.blend import PolarBlend
@@ -33,7 +33,7 @@ class PolarAE(SelfFitting, PolarVectors):
     """
 
     Settings = PolarAESettings
-    capabilities = replace(PolarVectors.capabilities, reads_tags=True)
+    capabilities = replace(PolarVectors.capabilities, reads_tags=True, regrows=True)
     training_defaults = {
         "learning_rate": 0.002,
         "train_batch_size": 64,
@@ -57,19 +57,12 @@ class PolarAE(SelfFitting, PolarVectors):
         self.settings = self.settings.sized_for(sum(self.rows.strengths.shape))
         self.network = PolarNetwork(self.rows, choices.settled(self.settings, {}, self.rows))
         self.terms = Terms(self.rows)
-        self._chosen: Choices | None = None
         self._own_biases: dict[str, Tensor] = {}
         if name := next((name for name in self.network.settings.blend_weights if name not in TERMS), None):
             raise UserError(f"blend_weights names no term {name}.{did_you_mean(name, TERMS)}")
 
-    @property
-    def chosen(self) -> Choices | None:
-        return self._chosen
-
-    @chosen.setter
-    def chosen(self, values: Choices | None) -> None:
-        self._chosen, self.network.settings = values, choices.settled(self.settings, values or {}, self.rows)
-        self.cache.clear()
+    def take_choices(self, values: Choices) -> None:
+        self.network.settings = choices.settled(self.settings, values, self.rows)
 
     def choose_for_training(self, valid: HeldOut | None) -> Choices:
         if valid is None:
@@ -97,9 +90,6 @@ class PolarAE(SelfFitting, PolarVectors):
         return f"PolarAE has {values}. Its blend: {blend}.{left_out}"
 
     def loss(self, interaction: Interaction) -> Tensor:
-        if self.chosen is None:  # a stock trainer shows it no validation rows
-            self.chosen = self.choose_for_training(None)
-            logger.info("%s", self.account_of_choices())
         self._own_biases = {}
         return super().loss(interaction)
 
@@ -122,6 +112,17 @@ class PolarAE(SelfFitting, PolarVectors):
         self._own_biases = {name: each for name, each in solution.items() if name == "demand"}
         self.terms.found |= {name: each for name, each in solution.items() if name != "demand"}
         self.chosen = {}
+
+    def take_over_from(self, earlier: Any) -> None:
+        """The items' demand is carried over too, since it would take longer than all the rest."""
+        self.chosen = {}
+        if (demand := earlier.solution.get("demand")) is not None:
+            known = torch.from_numpy(earlier.data.items.numbers(self.data.items.names)).to(demand.device)
+            is_rare = earlier.rows.popularity <= earlier.rows.popularity[1:].quantile(
+                0.1, interpolation="lower"
+            )
+            self._own_biases = {"demand": demand[known].where(known > 0, demand[is_rare].median())}
+        super().take_over_from(earlier)
 
     def query_of(self, data: Data) -> Query:
         return self.rows.everyone if data is self.data else self.rows.query(data)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from recbole_hyper.integration.capabilities import Audience, Capabilities, capab
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.datasets import as_model_sees
 from recbole_hyper.integration.id_ranges import Arranged
-from recbole_hyper.layers.scoring import Query, Scorer
+from recbole_hyper.layers.scoring import Query, Scorer, scores_at
 from recbole_hyper.models.base import Model
 
 
@@ -37,6 +38,11 @@ class Trained:
     @property
     def n_items(self) -> int:
         return len(self.learned.items)
+
+    def resolved_settings(self) -> dict[str, Any]:
+        """The model's own settings, with what those that were left open came to."""
+        resolved = self.model.resolved_settings() if isinstance(self.model, Model) else {}
+        return self.config.model_settings.model_dump(mode="json") | resolved
 
     def query(self, data: Data, *, are_new: bool = False) -> Query:
         """For every user of `data`. If they `are_new`, its vocabulary of users may be any."""
@@ -66,6 +72,10 @@ class Trained:
     def scores(self, query: Query) -> Tensor:
         """The `Scorer` of the whole model, over the target's items. With merged domains it has more."""
         return self._scorer().scores(query)[:, : self.n_items]
+
+    @torch.no_grad()
+    def scores_at(self, query: Query, items: Tensor) -> Tensor:
+        return scores_at(self._scorer(), query, items)
 
     def _scorer(self) -> Scorer:
         return self.model.scorer if isinstance(self.model, Model) else RecBoleScorer(self.model, self.n_items)

@@ -23,6 +23,7 @@ class TwoDomainModel(Model, CrossDomainRecommender):
     """`rows` holds each domain's training rows, as all users × all items."""
 
     capabilities = Capabilities("two")
+    transfers_through_items = True
 
     def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
@@ -42,11 +43,18 @@ class TwoDomainModel(Model, CrossDomainRecommender):
         self.source_item = _positions(items.source, items.total).to(self.device)
         self.is_shared = self.has_rows["source"] & self.has_rows["target"]
         self.shared_users = self.is_shared.nonzero().squeeze(1)
-        if not len(self.shared_users):
+        in_both = np.logical_and(*(rows.getnnz(axis=0) > 0 for rows in self.rows.values()))
+        self.is_shared_item = torch.tensor(in_both & self.transfers_through_items, device=self.device)
+        self.shared_items = self.is_shared_item.nonzero().squeeze(1)
+        if not (len(self.shared_users) or len(self.shared_items)):
             raise UserError(
-                f"{type(self).__name__} needs users with training rows in both domains, and there are none. "
-                "If the domains spell their users differently, pair them in user_link_file_path."
+                f"{type(self).__name__} needs users or items with training rows in both domains, and there "
+                "are none. If the domains spell their users differently, pair them in user_link_file_path."
             )
+
+    def shared_nodes(self, name: str) -> Tensor:
+        """The shared users and then the shared items, as nodes of one domain's graph."""
+        return torch.cat([self.shared_users, self.shared_items + len(self.own_ids[name][0])])
 
     def own_rows(self, name: str) -> sparse.csr_matrix:
         """One domain's rows in its own numbering, which skips the other domain's users and items."""
@@ -73,12 +81,14 @@ class TwoDomainModel(Model, CrossDomainRecommender):
             if user in interaction:
                 yield name, interaction[user], interaction[item], interaction[negative]
 
-    def draw_shared_users(self, count: int) -> Tensor:
-        return self.shared_users[torch.randperm(len(self.shared_users), device=self.device)[:count]]
-
     def no_loss(self) -> Tensor:
         """A zero to add terms to, which a trainer can differentiate even if no term is added."""
         return torch.zeros((), device=self.device, requires_grad=True)
+
+
+def some_of(ids: Tensor, count: int) -> Tensor:
+    """At most this many, drawn at random."""
+    return ids[torch.randperm(len(ids), device=ids.device)[:count]]
 
 
 def _positions(ids: np.ndarray, size: int) -> Tensor:

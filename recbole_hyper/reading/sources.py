@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from recbole_hyper.data.interactions import Interactions
 from recbole_hyper.data.logs import Data, Source
@@ -37,9 +38,7 @@ def with_sources(target: Interactions, logs: list[Log], settings: RunSettings) -
         if "lists" in (domain.layout, own.layout):  # a place in one list says nothing of another
             rows = replace(rows, time=None)
         if settings.user_link_file_path is not None:
-            rows = with_linked_users(
-                rows, read_links(settings.user_link_file_path, "user", domain, own), target.users
-            )
+            rows = with_linked_users(rows, _links(settings, "user", domain), target.users)
         users, numbers = users.extended(rows.users)
         rows = replace(rows, users=users, user=numbers[rows.user])
         sources.append(_as_source(name, rows, replace(target, users=users), domain, settings))
@@ -52,7 +51,7 @@ def _as_source(
 ) -> Source:
     names = rows.items.names
     if settings.item_link_file_path is not None:
-        links = read_links(settings.item_link_file_path, "item", domain, settings.target_domain)
+        links = _links(settings, "item", domain)
         names = links.reindex(names, fill_value="").to_numpy(object)
     source = Source(name, rows, target.items.numbers(names))
     if settings.item_link_file_path is None:
@@ -72,3 +71,11 @@ def _as_source(
             source = replace(source, as_target=np.zeros_like(source.as_target))
     check_overlap(source, target)
     return source
+
+
+def _links(settings: RunSettings, role: str, source: DomainSettings) -> pd.Series:
+    table, target = getattr(settings, f"{role}_link_file_path"), settings.target_domain
+    if not settings.swap_links:
+        return read_links(table, role, source, target)
+    links = read_links(table, role, target, source)
+    return pd.Series(links.index, links.to_numpy())

@@ -2,21 +2,22 @@
 
 import itertools
 import math
+from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle
 
 from recbole_hyper.data.logs import Data
 from recbole_hyper.integration.id_ranges import pooled_source
+from recbole_hyper.reporting.tables import spelt
 
 STYLE: Any = {
     "text.parse_math": False,  # labels are users' text
+    "pdf.fonttype": 42,  # TrueType, since publishers reject Type 3
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": "medium",
@@ -24,27 +25,26 @@ STYLE: Any = {
     "legend.fontsize": "small",
     "figure.constrained_layout.use": True,
 }
-_BLUE, _ORANGE, _GREY = "#2b6cb0", "#dd6b20", "#718096"
-_MOST_POINTS = 20_000
+_BLUE, _ORANGE, GREY = "#2b6cb0", "#dd6b20", "#718096"
 
 
 def long_tail(data: Data) -> Figure:
     """How unequally training rows are spread over items and over users, in each domain and in both."""
-    figure, panels = _panels(2, columns=2, width=4.6, height=3.3)
+    figure, panels = panels_of(2, columns=2, width=4.6, height=3.3)
     for panel, axis, kind in zip(panels, (0, 1), ("items", "users"), strict=True):
         counts = {"target": data.target.matrix().getnnz(axis=axis)}
         if data.sources:
             counts["source"] = pooled_source(data).rows.matrix().getnnz(axis=axis)
             padding = len(counts["source"]) - len(counts["target"])
             counts["merged"] = counts["source"] + np.pad(counts["target"], (0, padding))
-        for (name, values), colour in zip(counts.items(), (_BLUE, _ORANGE, _GREY), strict=False):
+        for (name, values), colour in zip(counts.items(), (_BLUE, _ORANGE, GREY), strict=False):
             values = np.sort(values[values > 0])[::-1]
             share = values[: math.ceil(len(values) / 10)].sum() / values.sum()
             panel.loglog(
                 np.arange(len(values)) + 1, values, color=colour, label=f"{name}: top 10% hold {share:.0%}"
             )
         panel.set(xlabel=f"{kind}, by number of rows", ylabel="rows")
-        _plain_log_ticks(panel.xaxis, panel.yaxis)
+        plain_log_ticks(panel.xaxis, panel.yaxis)
         panel.legend()
     return figure
 
@@ -58,7 +58,7 @@ def learning_curves(histories: dict[str, list[dict[str, Any]]], metric: str) -> 
         for column in table.filter(like="curvature.")
         if table[column].nunique() > 1
     }
-    figure, panels = _panels(2 + bool(learned), columns=3, width=3.6, height=3.2 + 0.06 * len(tables))
+    figure, panels = panels_of(2 + bool(learned), columns=3, width=3.6, height=3.2 + 0.06 * len(tables))
     paired = [each for name in ("tab20", "tab20b") for each in mpl.color_sequences[name]]
     colours = dict(zip(tables, itertools.cycle(paired[::2] + paired[1::2]), strict=False))
     lines = []
@@ -66,7 +66,7 @@ def learning_curves(histories: dict[str, list[dict[str, Any]]], metric: str) -> 
         if "valid" in table:
             panels[0].plot(table["valid"].dropna(), color=colours[label], marker=".", markersize=3)
         lines += panels[1].plot(table["loss"] / (abs(table["loss"].iloc[0]) or 1), color=colours[label])
-    panels[0].set(xlabel="epoch", ylabel=f"validation {metric}")
+    panels[0].set(xlabel="epoch", ylabel=f"validation {spelt(metric)}")
     panels[1].set(xlabel="epoch", ylabel="loss ÷ first epoch's")
     for (label, domain), values in learned.items():
         panels[2].plot(values, color=colours[label], linestyle="--" if domain == "source" else "-")
@@ -77,39 +77,27 @@ def learning_curves(histories: dict[str, list[dict[str, Any]]], metric: str) -> 
     return figure
 
 
-def poincare_disks(embeddings: dict[str, tuple[np.ndarray, float]], popularity: np.ndarray) -> Figure:
-    """Each model's items, given as tangent vectors and c, at their true distance from the origin.
-
-    Only the angle is a projection: onto the two principal components of the items' directions.
-    """
-    figure, panels = _panels(len(embeddings), columns=3, width=3.8, height=3.5)
-    shown = np.flatnonzero(popularity)
-    shown = shown[:: math.ceil(len(shown) / _MOST_POINTS)]
-    shown = shown[popularity[shown].argsort(kind="stable")]  # popular items are drawn on top
-    for panel, (label, (tangents, c)) in zip(panels, embeddings.items(), strict=True):
-        lengths = np.linalg.norm(tangents[shown], axis=1)
-        directions = tangents[shown] / np.maximum(lengths, 1e-12)[:, None]
-        directions -= directions.mean(axis=0)
-        plane = np.pad(directions @ np.linalg.svd(directions, full_matrices=False)[2][:2].T, ((0, 0), (0, 1)))
-        angles, radii = np.arctan2(plane[:, 1], plane[:, 0]), np.tanh(c**0.5 * lengths / 2)
-        # Items that all lie near the origin would be one dot, so the view closes in on them.
-        reach = 1.0 if radii.max() > 0.4 else 1.15 * float(radii.max()) or 1.0
-        points = panel.scatter(
-            radii * np.cos(angles),
-            radii * np.sin(angles),
-            c=popularity[shown],
-            s=4,
-            norm=LogNorm(),
-            linewidths=0,
-            rasterized=True,
-        )
-        panel.add_patch(Circle((0, 0), reach, fill=False, color=_GREY, linestyle="-" if reach == 1 else ":"))
-        title = f"{label}, c = {c:.2g}" + (f"\ndotted: {reach:.2g} of the disk's radius" if reach < 1 else "")
-        panel.set(
-            xlim=(-1.03 * reach, 1.03 * reach), ylim=(-1.03 * reach, 1.03 * reach), aspect=1, title=title
-        )
-        panel.set_axis_off()
-    _plain_log_ticks(figure.colorbar(points, ax=panels, label="training rows", shrink=0.8).ax.yaxis)
+def transfer(table: pd.DataFrame, metric: str) -> Figure:
+    """For each model, its score in each group of users with and without the source, and the paired gain."""
+    by_model = list(table.groupby("model", sort=False))
+    figure, panels = panels_of(2 * len(by_model), columns=2, width=5.0, height=3.3)
+    for (label, rows), scores, gains in zip(by_model, panels[::2], panels[1::2], strict=True):
+        places = np.arange(len(rows))
+        scores.bar(places - 0.2, rows["without_source"], 0.4, color=GREY, label="without the source")
+        scores.bar(places + 0.2, rows["with_source"], 0.4, color=_BLUE, label="with it")
+        scores.set(ylabel=f"test {spelt(metric)}", title=label)
+        scores.margins(y=0.2)
+        scores.legend(ncols=2, loc="upper center")
+        margins = (rows["ci_high"] - rows["difference"]).fillna(0)
+        gains.axhline(0, color=GREY, linewidth=0.8)
+        gains.errorbar(places, rows["difference"], margins, fmt="o", color=_BLUE, capsize=3)
+        gains.set(ylabel="gain, with its 95% interval")
+        names = [
+            f"{fill(name, 10)}\n({n:,})" for name, n in zip(rows["target_rows"], rows["users"], strict=True)
+        ]
+        for panel in (scores, gains):
+            panel.set_xticks(places, names, fontsize="small")
+            panel.set(xlabel="target rows (users)")
     return figure
 
 
@@ -117,9 +105,11 @@ def results_with_intervals(summary: pd.DataFrame, metrics: list[str]) -> Figure:
     figure, panels = _ranked_panels(summary, metrics[0], len(metrics))
     for panel, metric in zip(panels, metrics, strict=True):
         ordered = summary.sort_values(metrics[0])
-        margins = (ordered[f"{metric} ci_high"] - ordered[metric]).fillna(0)
+        margins = [
+            (ordered[f"{metric} ci_{end}"] - ordered[metric]).abs().fillna(0) for end in ("low", "high")
+        ]
         panel.errorbar(ordered[metric], range(len(ordered)), xerr=margins, fmt="o", color=_BLUE, capsize=3)
-        panel.set(xlabel=f"test {metric}")
+        panel.set(xlabel=f"test {spelt(metric)}")
     return figure
 
 
@@ -128,14 +118,14 @@ def head_and_tail(summary: pd.DataFrame, metric: str) -> Figure:
     titles = {"head": "the most popular 10% of items", "tail": "the other 90%"}
     for panel, (group, title), colour in zip(panels, titles.items(), (_BLUE, _ORANGE), strict=True):
         panel.barh(range(len(summary)), summary.sort_values(metric)[f"{group} {metric}"], color=colour)
-        panel.set(xlabel=f"part of test {metric}", title=title)
+        panel.set(xlabel=f"part of test {spelt(metric)}", title=title)
     return figure
 
 
 def sensitivity(label: str, trials: pd.DataFrame, metric: str) -> Figure:
     """Each trial's score against each tuned setting. A pruned trial shows its last score."""
     settings = list(trials.loc[:, "error":].columns[1:])
-    figure, panels = _panels(
+    figure, panels = panels_of(
         len(settings), columns=6, width=2.1 if len(settings) > 2 else 3, height=2.4, sharey=True
     )
     scored = trials.dropna(subset="value")
@@ -149,7 +139,7 @@ def sensitivity(label: str, trials: pd.DataFrame, metric: str) -> Figure:
             if values.max() < 50 * values.min():  # powers of ten alone might give a single label
                 panel.xaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 3)))
             panel.tick_params(axis="x", labelsize="x-small")
-            _plain_log_ticks(panel.xaxis)
+            plain_log_ticks(panel.xaxis)
         is_complete = scored["state"] == "complete"
         panel.scatter(
             list(values),
@@ -159,12 +149,12 @@ def sensitivity(label: str, trials: pd.DataFrame, metric: str) -> Figure:
             facecolors=np.where(is_complete, _BLUE, "white"),
         )
         panel.set(xlabel=setting)
-    panels[0].set(ylabel=f"validation {metric}")
+    panels[0].set(ylabel=f"validation {spelt(metric)}")
     figure.suptitle(label, x=0.01, horizontalalignment="left", fontsize="medium", fontweight="bold")
     return figure
 
 
-def _panels(
+def panels_of(
     count: int, *, columns: int, width: float, height: float, **options: Any
 ) -> tuple[Figure, list[Axes]]:
     columns = min(count, columns)
@@ -177,7 +167,7 @@ def _panels(
 
 
 def _ranked_panels(summary: pd.DataFrame, metric: str, count: int) -> tuple[Figure, list[Axes]]:
-    figure, panels = _panels(count, columns=count, width=3.3, height=1.1 + 0.24 * len(summary), sharey=True)
+    figure, panels = panels_of(count, columns=count, width=3.3, height=1.1 + 0.24 * len(summary), sharey=True)
     panels[0].set_yticks(range(len(summary)), summary.sort_values(metric).index)
     for panel in panels:
         panel.grid(color="#e2e8f0")
@@ -187,7 +177,7 @@ def _ranked_panels(summary: pd.DataFrame, metric: str, count: int) -> tuple[Figu
     return figure, panels
 
 
-def _plain_log_ticks(*axes: Any) -> None:
+def plain_log_ticks(*axes: Any) -> None:
     """The default labels are mathematics, which the style turns off."""
     for axis in axes:
         axis.set_major_formatter(mpl.ticker.FormatStrFormatter("%g"))

@@ -3,13 +3,11 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import matplotlib as mpl
-import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
@@ -17,103 +15,100 @@ from matplotlib.figure import Figure
 from recbole_hyper import __version__
 from recbole_hyper.experiment.folder import FIGURES_FOLDER, REPORT_FILE
 from recbole_hyper.files import replacing, write_text
-from recbole_hyper.models.catalogue import MODELS
+from recbole_hyper.models import catalogue
+from recbole_hyper.models.base import VectorModel
 from recbole_hyper.reporting import figures
-from recbole_hyper.reporting.tables import Results, headline_metrics, summary_table
-from recbole_hyper.serving.model_file import load_training_data
-from recbole_hyper.serving.recommender import load
+from recbole_hyper.reporting.disks import Points, poincare_disks
+from recbole_hyper.reporting.sections import SIGNIFICANT, Section
+from recbole_hyper.reporting.tables import headline_metrics, ranked, spelt
+from recbole_hyper.reporting.verdict import verdicts, was_still_rising
+from recbole_hyper.serving.model_file import load_model, load_training_data
 
-_GROUPS = (
-    "head",
-    "tail",
-    "short_history",
-    "long_history",
-    "shared",
-    "target_only",
-    "known_users",
-    "new_users",
-)
-_MOST_DISKS = 6
+_DISKS_PER_FIGURE = 4
 
 
 def write_page(
     folder: Path,
-    results: Results,
-    first_runs: dict[str, Path],
-    trials: dict[str, pd.DataFrame],
-    significance: pd.DataFrame | None,
-    index: dict[str, Any],
+    sections: list[Section],
+    failed: dict[str, str],
+    classes: Sequence[type],
+    colour_by: str | None,
 ) -> Path:
-    """`first_runs` holds each model's run on the first seed, from which curves and embeddings are drawn."""
-    summary, metrics = summary_table(results), headline_metrics(results)
-    run = next(iter(results.values()))[0]
-    metric = run["chosen_by"]
-    images: dict[str, list[str]] = {}
+    """`classes` are those of the user's own that may be run, to draw their points."""
     (folder / FIGURES_FOLDER).mkdir(exist_ok=True)
+    images: list[dict[str, list[str]]] = []
     with mpl.rc_context(figures.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in a script that the font lacks
-        for name, figure in _figures(results, first_runs, trials, summary, metrics):
-            section = images.setdefault(name, [])
-            section.append(
-                _save(
-                    figure,
-                    folder
-                    / FIGURES_FOLDER
-                    / (f"{name}-{len(section) + 1}" if name == "sensitivity" else name),
+        for number, section in enumerate(sections, 1):
+            own: dict[str, list[str]] = {}
+            images.append(own)
+            for name, figure in _figures(section, classes, colour_by):
+                count = len(own.setdefault(name, [])) + 1
+                stem = (
+                    f"{number}-" * bool(section.label)
+                    + name
+                    + f"-{count}" * (name == "sensitivity" or count > 1)
                 )
-            )
+                own[name].append(_save(figure, folder / FIGURES_FOLDER / stem))
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["figure"] = lambda value, spec=".4f": "" if pd.isna(value) else format(value, spec)
+    environment.filters["spelt"] = spelt
+    environment.tests["still_rising"] = was_still_rising
     page = environment.get_template("report.html.jinja").render(
         version=__version__,
-        run=run,
-        seeds=[each["seed"] for each in next(iter(results.values()))],
-        metrics=list(dict.fromkeys([*metrics, *run["test"]])),
-        groups=[group for group in _GROUPS if f"{group} {metric}" in summary],
-        rows=(summary.sort_values(metric, ascending=False) if metrics else summary).to_dict("index"),
-        tests=[]
-        if significance is None
-        else significance[significance["metric"] == metric].to_dict("records"),
-        images=images,
-        index=index,
+        verdicts=verdicts(sections),
+        failed=failed,
+        sections=sections,
+        all_images=images,
+        significant=SIGNIFICANT,
+        headline_metrics=headline_metrics,
+        ranked=ranked,
     )
     write_text(folder / REPORT_FILE, page)
     return folder / REPORT_FILE
 
 
 def _figures(
-    results: Results,
-    first_runs: dict[str, Path],
-    trials: dict[str, pd.DataFrame],
-    summary: pd.DataFrame,
-    metrics: list[str],
+    section: Section, classes: Sequence[type], colour_by: str | None
 ) -> Iterator[tuple[str, Figure]]:
-    firsts = {label: runs[0] for label, runs in results.items()}
-    metric = next(iter(firsts.values()))["chosen_by"]
-    data = load_training_data(next(iter(first_runs.values())))
-    yield "long_tail", figures.long_tail(data)
-    if metrics:
+    summary, metric = section.summary, section.metric
+    firsts = {label: runs[0] for label, runs in section.results.items()}
+    if section.transfer is not None and len(section.transfer):
+        yield "transfer", figures.transfer(section.transfer, metric)
+    yield "long_tail", figures.long_tail(load_training_data(next(iter(section.first_runs.values()))))
+    if metrics := headline_metrics(section.results):
         yield "results", figures.results_with_intervals(summary, metrics)
     if f"head {metric}" in summary:
         yield "head_and_tail", figures.head_and_tail(summary, metric)
     if histories := {label: run["history"] for label, run in firsts.items() if run["epochs"] > 1}:
         yield "learning_curves", figures.learning_curves(histories, metric)
-    curved = [label for label, run in firsts.items() if run["curvature"] and run["model"] in MODELS][
-        :_MOST_DISKS
+    own = {catalogue.name_of(each): each for each in classes}
+    curved = [
+        label
+        for label, run in firsts.items()
+        if "target" in run["curvature"] and (run["model"] in catalogue.MODELS or run["model"] in own)
     ]
-    if curved:
-        embeddings = {label: _item_embedding(first_runs[label], len(data.items)) for label in curved}
-        yield "poincare_disk", figures.poincare_disks(embeddings, data.target.matrix().getnnz(axis=0))
-    for label, table in trials.items():
+    for start in range(0, len(curved), _DISKS_PER_FIGURE):
+        points = {
+            label: found
+            for label in curved[start : start + _DISKS_PER_FIGURE]
+            if (found := _points(section.first_runs[label], own.get(firsts[label]["model"])))
+        }
+        if points:
+            yield "poincare_disk", poincare_disks(points, colour_by)
+    for label, table in section.trials.items():
         yield "sensitivity", figures.sensitivity(label, table, metric)
 
 
 @torch.no_grad()
-def _item_embedding(run: Path, n_items: int) -> tuple[np.ndarray, float]:
-    model = load(run).vector_model("the disk")
-    return model.item_tangents()[:n_items].detach().numpy(), model.curvatures()["target"]
+def _points(run: Path, model_class: type | None) -> Points | None:
+    trained = load_model(run, model=model_class).trained
+    if not isinstance(model := trained.model, VectorModel):
+        return None
+    tangents = model.item_tangents()[: trained.n_items].detach().numpy()
+    return Points(tangents, model.curvatures()["target"], trained.learned)
 
 
 def _save(figure: Figure, stem: Path) -> str:

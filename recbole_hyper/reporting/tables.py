@@ -1,17 +1,18 @@
 """A comparison's numbers, summed up over the seeds."""
 
-import re
-from typing import Any
+from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
+from recbole.evaluator import smaller_metrics
 from scipy import stats
+
+from recbole_hyper.settings.run import Metric
 
 Results = dict[str, list[dict[str, Any]]]
 
-_LATEX_ESCAPES = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ",
-}  # fmt: skip
+_SPELLINGS = {name.lower(): name for name in get_args(Metric)}
+_WITHOUT_A_CEILING = ("averagepopularity", "shannonentropy")
 
 
 def summary_table(results: Results) -> pd.DataFrame:
@@ -23,7 +24,9 @@ def summary_table(results: Results) -> pd.DataFrame:
             margin = stats.t.ppf(0.975, len(runs) - 1) * values.sem()
             mean = values.mean()
             row |= {str(metric): mean, f"{metric} std": values.std()}
-            row |= {f"{metric} ci_low": mean - margin, f"{metric} ci_high": mean + margin}
+            ceiling = np.inf if str(metric).startswith(_WITHOUT_A_CEILING) else 1
+            low, high = np.clip([mean - margin, mean + margin], 0, ceiling)
+            row |= {f"{metric} ci_low": low, f"{metric} ci_high": high}
         rows[label] = row | pd.DataFrame(map(_other_figures, runs)).mean().to_dict()
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
@@ -36,24 +39,21 @@ def headline_metrics(results: Results) -> list[str]:
     return [metric for metric in wanted if metric in run["test"]]
 
 
-def for_spreadsheets(summary: pd.DataFrame) -> pd.DataFrame:
-    """With labels that a spreadsheet would take for formulas marked as text."""
-    return summary.rename(index=lambda label: re.sub(r"^(?=\s*[-=+@])", "'", label)).reset_index()
+def spelt(metric: str) -> str:
+    """As a paper spells it, such as NDCG@10."""
+    name, _, length = metric.partition("@")
+    return f"{_SPELLINGS[name]}@{length}"
 
 
-def latex_table(summary: pd.DataFrame, metrics: list[str]) -> str:
-    """A `tabular` for the booktabs package, with each column's best in bold."""
+def is_better_if_lower(metric: str) -> bool:
+    return metric.partition("@")[0] in smaller_metrics
 
-    def cell(label: str, metric: str) -> str:
-        mean, std = summary.loc[label, [metric, f"{metric} std"]]
-        text = rf"\textbf{{{mean:.4f}}}" if mean == summary[metric].max() else f"{mean:.4f}"
-        return text if pd.isna(std) else rf"{text} $\pm$ {std:.4f}"
 
-    # The braces keep a label that starts with [ or * from being read as an option of the \\ before it.
-    rows = [[f"{{{_latex(label)}}}", *(cell(label, metric) for metric in metrics)] for label in summary.index]
-    header, *body = (" & ".join(row) + r" \\" for row in [["Model", *map(str.upper, metrics)], *rows])
-    lines = [rf"\begin{{tabular}}{{l{'r' * len(metrics)}}}", r"\toprule", header, r"\midrule", *body]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+def ranked(summary: pd.DataFrame, metric: str, prefix: str = "") -> list[str]:
+    """The models, from best to worst."""
+    return list(
+        summary[prefix + metric].sort_values(ascending=is_better_if_lower(metric), kind="stable").index
+    )
 
 
 def _other_figures(run: dict[str, Any]) -> dict[str, float]:
@@ -70,7 +70,3 @@ def _other_figures(run: dict[str, Any]) -> dict[str, float]:
         "evaluate seconds": run["seconds"]["evaluate"],
         "memory MB": run["memory_mb"],
     }
-
-
-def _latex(text: str) -> str:
-    return re.sub(r"[\\~^<>|\n&%$#_{}]", lambda match: _LATEX_ESCAPES.get(match[0], "\\" + match[0]), text)

@@ -22,15 +22,17 @@ from recbole_hyper.integration.any_model import (
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.datasets import dataset_for
 from recbole_hyper.integration.id_ranges import Arranged
+from recbole_hyper.integration.phases import begin_phase, planned_phases
 from recbole_hyper.models import catalogue
 from recbole_hyper.models.base import Model
 from recbole_hyper.models.baselines.solved import Solved
 from recbole_hyper.models.trained import Trained
+from recbole_hyper.randomness import seeded
 from recbole_hyper.serving import version_1
 from recbole_hyper.serving.saved import SavedModel, TestedLists
 from recbole_hyper.serving.stored_data import data_as_tensors, data_from_tensors
 from recbole_hyper.settings.domain import DomainSettings
-from recbole_hyper.settings.run import RunSettings
+from recbole_hyper.settings.run import FORMAT_VERSION, RunSettings
 from recbole_hyper.tensor_files import (
     DamagedError,
     Tensors,
@@ -42,11 +44,19 @@ from recbole_hyper.tensor_files import (
 )
 
 MODEL_FILE = "model.safetensors"
-FORMAT_VERSION = 2
 
 _FORMAT = "recbole-hyper"
 # What a model's constructor may read.
-_RUN_KEYS = {"format_version", "model", "seed", "merge_domains", "train_neg_sample_args", "train_batch_size"}
+_RUN_KEYS = {
+    "format_version",
+    "model",
+    "seed",
+    "merge_domains",
+    "use_sources",
+    "train_neg_sample_args",
+    "train_batch_size",
+    "train_epochs",
+}
 _TESTED = ("users", "items", "scores")
 
 
@@ -72,8 +82,7 @@ def save_model(path: Path, saved: SavedModel) -> None:
     values = {
         "settings": config.settings.model_dump(mode="json", include=_RUN_KEYS),
         # With derived values written out, so that loading neither estimates them nor depends on defaults.
-        "model_settings": config.model_settings.model_dump(mode="json")
-        | (model.resolved_settings() if isinstance(model, Model) else {}),
+        "model_settings": trained.resolved_settings(),
         "readings": [
             each.model_dump(mode="json", exclude={"data_path"}, exclude_none=True) for each in saved.readings
         ],
@@ -108,7 +117,7 @@ def load_model(path: Path, *, use_gpu: bool = False, model: str | type | None = 
             raise UserError(
                 f"{config['model']} cannot be restored from {path}: it does not give the scores that it "
                 "was saved with. "
-                "Either the file or the class has changed, or the model scores at random or keeps state "
+                "Either the file or the class has changed, or the model keeps state "
                 "outside its weights."
             )
     return SavedModel(trained, served, readings, json.loads(metadata["estimate"]), tested)
@@ -152,6 +161,8 @@ def _locate(path: Path) -> Path:
         advice = (
             "If that run was stopped, finish it with --resume." if path.is_dir() else "Name a run's folder."
         )
+        if (path / "datasets").is_dir():
+            advice = f"Each data set's winner is in a folder of its own, under {path / 'datasets'}."
         raise UserError(f"There is no model at {file}. {advice}")
     with file.open("rb") as stream:
         start = stream.read(9)
@@ -210,6 +221,9 @@ def _rebuilt(
         ) from None
     if isinstance(model, Model) and solution is not None:
         model.take_solution(solution)
+    if not isinstance(model, Model):  # it may keep, outside its weights, what a phase began with
+        for name, _ in planned_phases(config):
+            begin_phase(model, name)
     catalogue.end_training(model)
     return model
 
@@ -220,4 +234,5 @@ def _probe(trained: Trained) -> Tensor:
     learned = trained.learned
     users = np.flatnonzero(learned.target.has_user)[:4]
     query = trained.query(learned.keeping([np.isin(log.user, users) for log in learned.logs]))
-    return trained.scores(query[torch.from_numpy(users).to(trained.device)])[:, 1:257].cpu().contiguous()
+    with seeded(0):  # for a model that scores at random
+        return trained.scores(query[torch.from_numpy(users).to(trained.device)])[:, 1:257].cpu().contiguous()

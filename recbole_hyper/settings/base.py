@@ -38,6 +38,10 @@ class Strict(BaseModel):
         except ValidationError as error:
             raise UserError(cls._explain(error)) from None
 
+    def with_auto_as(self: AnySettings, values: Mapping[str, object]) -> AnySettings:
+        """With these values for those of their settings that are `auto`."""
+        return self.model_copy(update={key: values[key] for key in values if getattr(self, key) == "auto"})
+
     @classmethod
     def paths(cls) -> Iterator[str]:
         """Every key, with dots for nesting."""

@@ -80,6 +80,8 @@ class EvalArgs(Strict):
     valid_is_input: bool = False
     # Whether the held-out rows of users with no target rows for training count too.
     scores_new_users: bool = False
+    # The share of the shared users whose target rows all go to the test, besides what `split` holds out.
+    cold_users: float = Field(default=0.0, ge=0, lt=1)
 
     @property
     def needs_times(self) -> bool:

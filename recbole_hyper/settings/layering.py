@@ -12,7 +12,7 @@ DOMAIN_BLOCKS = ("source_domain", "target_domain")
 DATA_KEYS = (
     *DOMAIN_BLOCKS, "valid_data", "test_data", "test_negatives", "user_link_file_path", "item_link_file_path",
     "remove_twins", "eval_args", "shared_items", "sources_are_earlier", "item_data", "title_col",
-    "format_version",
+    "format_version", "swap_links",
 )  # fmt: skip
 
 # The keys that say which data a domain is. At the top level they mean the target; other keys mean both.

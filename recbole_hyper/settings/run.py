@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from recbole_hyper.errors import UserError
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.domain import (
     AbsolutePath,
@@ -27,6 +28,8 @@ from recbole_hyper.settings.domain import (
 )
 from recbole_hyper.settings.evaluation import EvalArgs
 
+# Of the model file, the checkpoint, the study and the comparison folder.
+FORMAT_VERSION = 3
 MAX_LIST_LENGTH = 9999
 
 Metric = Literal[
@@ -35,13 +38,13 @@ Metric = Literal[
 ]  # fmt: skip
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
     return value if isinstance(value, list | tuple | None) else [value]
 
 
-OneOrMany = BeforeValidator(_as_list)
+OneOrMany = BeforeValidator(as_list)
 
 
 class NegativeSampling(Strict):
@@ -64,7 +67,7 @@ class GradientClip(Strict):
 
 
 class RunSettings(Strict):
-    format_version: int = Field(default=2, ge=1, le=2)
+    format_version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     model: str = "PolarAE"
     seed: int = Field(default=0, ge=0, lt=2**32)
 
@@ -81,6 +84,8 @@ class RunSettings(Strict):
     sources_are_earlier: bool = False
     remove_twins: bool = True
     merge_domains: bool = False
+    use_sources: bool = True
+    swap_links: bool = False
 
     epochs: PositiveInt = 300
     train_epochs: Annotated[list[str] | None, OneOrMany] = None
@@ -88,6 +93,7 @@ class RunSettings(Strict):
     eval_step: NonNegativeInt = 1
     train_batch_size: PositiveInt = 2048
     max_epoch_steps: PositiveInt | None = None
+    batch_by_user: bool = False
     overlap_batch_size: PositiveInt = 100
     train_neg_sample_args: NegativeSampling | None = NegativeSampling()
     learner: Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "radam", "rsgd"] = "adam"
@@ -97,6 +103,7 @@ class RunSettings(Strict):
     weight_averaging: float = Field(default=0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     clip_grad_norm: GradientClip | None = None
+    start_from: AbsolutePath | None = None
     retrain: bool = False
     refit: bool = False
 
@@ -115,6 +122,7 @@ class RunSettings(Strict):
     gpu_id: NonNegativeInt = 0
     reproducibility: bool = True
     show_progress: bool = True
+    tensorboard: AbsolutePath | None = None
     checkpoint_dir: AbsolutePath = Field(default=Path("saved"), validate_default=True)
 
     @property
@@ -135,7 +143,7 @@ class RunSettings(Strict):
     @field_validator("metrics", mode="before")
     @classmethod
     def _metrics_in_any_case(cls, value: Any) -> Any:
-        return [_METRICS.get(str(name).lower(), name) for name in _as_list(value) or []]
+        return [_METRICS.get(str(name).lower(), name) for name in as_list(value) or []]
 
     @field_validator("valid_metric")
     @classmethod
@@ -156,10 +164,15 @@ class RunSettings(Strict):
             )
         return steps
 
+    @field_validator("tensorboard", mode="before")
+    @classmethod
+    def _recboles_folder(cls, value: Any) -> Any:
+        return {"true": "log_tensorboard", "false": None}.get(str(value).lower(), value)
+
     @field_validator("gpu_id", mode="before")
     @classmethod
     def _first_gpu(cls, value: Any) -> Any:
-        return (_as_list(value) or [0])[0] or 0
+        return (as_list(value) or [0])[0] or 0
 
     @model_validator(mode="after")
     def _domains_fit_together(self) -> "RunSettings":
@@ -177,6 +190,8 @@ class RunSettings(Strict):
         split = self.eval_args.split
         if (split.strong or split.cold_start) and self.retrain:
             raise ValueError("retrain does not apply to the strong and cold_start protocols")
+        if (split.strong or split.cold_start or self.eval_args.cold_users) and self.start_from:
+            raise ValueError("start_from has learned from the users whom this protocol would hold out")
         is_given = any(each is not None for each in (*beside_target, self.target_domain.benchmark_filename))
         if (split.strong or split.cold_start or split.cutoff) and is_given:
             raise ValueError("strong, cold_start and cutoff make their own split, so give the data whole")
@@ -190,6 +205,19 @@ def epoch_steps(size: int, batch_size: int, max_epoch_steps: int | None) -> int:
     """
     limit = max_epoch_steps * min(1, (2**19 / max(size, 1)) ** 0.35) if max_epoch_steps else size
     return math.ceil(min(size / batch_size, limit))
+
+
+def require_measured(asked: Sequence[str], measured: Sequence[str]) -> list[str]:
+    """The columns of `table_metrics`. A metric without a list length stands for all that were measured."""
+    columns = []
+    for name in (str(each).lower() for each in asked):
+        if not (found := [each for each in measured if name in (each, each.partition("@")[0])]):
+            raise UserError(
+                f"table_metrics has {name}, but only these are measured: {', '.join(measured)}. "
+                "Give compare other metrics or topk."
+            )
+        columns += found
+    return list(dict.fromkeys(columns))
 
 
 def defaults_beside(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -60,10 +60,9 @@ def test_the_dataset_holds_only_training_rows():
 STRANGERS = {"source_data": everyone_has("abcx", "1234"), "data": everyone_has("wxyz", "12345")}
 
 
-def test_no_shared_users_is_told_before_training():
+def test_shared_items_are_enough_and_nothing_shared_is_told_before_training():
     strangers = STRANGERS | {"source_data": everyone_has("abc", "1234")}
-    with pytest.raises(UserError, match="users with training rows in both domains.*user_link_file_path"):
-        recbole_hyper.run("HCTS", **strangers)
+    assert recbole_hyper.run("HCTS", epochs=1, **strangers)["data"]["shared_users"] == 0
     with pytest.raises(UserError, match="shares no user and no item"):
         recbole_hyper.run("CrossKNN", **strangers, shared_items=False)
 

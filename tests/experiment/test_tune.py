@@ -101,7 +101,7 @@ def test_a_given_setting_is_not_searched_and_the_space_can_be_changed():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"search_space": {"dropout": [0.1]}}, "Did you mean dropout_prob"),
+        ({"search_space": {"dropout_p": [0.1]}}, "Did you mean dropout_prob"),
         ({"search_space": {"dropout_prob": {"low": 0.1, "high": 2}}}, "for dropout_prob"),
         ({"search_space": {"dropout_prob": 0.1}}, "search_space.dropout_prob takes a list"),
         ({"search_space": {"min_rating": [1, 2]}}, "changes the data"),

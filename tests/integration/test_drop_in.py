@@ -94,7 +94,7 @@ def test_by_name_after_register(name, harness_ndcg):
         "HAE": geoopt.optim.RiemannianAdam,
         "HVAE": torch.optim.Adam,
         "PolarAE": torch.optim.Adam,
-        "HGCF": geoopt.optim.RiemannianSGD,
+        "HGCF": geoopt.optim.RiemannianAdam,
     }
     assert type(trainer.optimizer.members[-1]) is optimizers[name]
     assert type(train) is (TrainDataLoader if name == "HGCF" else UserDataLoader)

@@ -13,6 +13,8 @@ LITERAL = {
     "loss_average": "all",
     "user_balance": 0,
     "init_std": 0.02,
+    "radius": "free",
+    "batch_by_user": False,
 }
 SMALL = {
     "embedding_size": 12,
@@ -45,20 +47,35 @@ def dense(rows):
     return rows.to_mask().double()
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{}, LITERAL, {"ranking_loss": "softmax"}, {"n_layers": 5}, {"train_batch_size": 200}],
-    ids=str,
-)
-def test_hgcf(settings):
-    _, model, train, *_ = toy.untrained("HGCF", **SMALL | settings)
-    batch = next(iter(train))
+def graph_case(name, **settings):
+    """The model, a batch, its loss, and the rows and tangents of the same step."""
+    _, model, train, *_ = toy.untrained(name, **SMALL | settings)
+    batch, model.chosen = next(iter(train)), {}
+    torch.manual_seed(1)
     fast = model.calculate_loss(batch)
-
+    torch.manual_seed(1)
     K, rows = 1 / model.c, dense(model.graph.items_of)
     space = model.points[:, 1:] * K**0.5
     points = torch.cat([(K + space.square().sum(1, keepdim=True)).sqrt(), space], dim=1)
-    nodes = eq.propagate(rows, eq.log0(points, K), model.settings)
+    return model, batch, fast, rows, eq.tangents(rows, eq.log0(points, K), model.settings)
+
+
+def test_hicf(monkeypatch):
+    monkeypatch.setattr("recbole_hyper.models.hicf._ITEMS_PER_CANDIDATE", 1)
+    model, batch, fast, rows, nodes = graph_case("HICF", curvature=1, negative_candidates=3, hidden_share=0)
+    triples = (batch[field] for field in ("user_id", "item_id", "neg_item_id"))
+    plain = eq.hicf_loss(rows, lambda node: eq.exp0(nodes[node], 1), *triples, model.settings, 3)
+    assert_same_loss(model, fast, len(batch) * plain)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, LITERAL, {"ranking_loss": "softmax"}, {"n_layers": 5}, {"smoothing_hops": 3, "hidden_share": 0.8}],
+    ids=str,
+)
+def test_hgcf(settings):
+    model, batch, fast, rows, nodes = graph_case("HGCF", **settings)
+    K = 1 / model.c
     triples = (batch[field] for field in ("user_id", "item_id", "neg_item_id"))
     plain = eq.ranking_loss(
         rows,
@@ -73,7 +90,7 @@ def test_hgcf(settings):
 class PlainDomain:
     def __init__(self, tower, settings):
         self.rows, self.K = dense(tower.graph.items_of), 1 / tower.curvature()
-        self.nodes = eq.propagate(self.rows, tower.embeddings, settings)
+        self.nodes = eq.tangents(self.rows, tower.embeddings, settings)
         self.is_flat = settings.geometry == "euclidean"
 
     def exp(self, vector):
@@ -103,9 +120,9 @@ def plain_transfer(a, b, draw_a, draw_b, alignment, settings):
         return b.exp(torch.relu(b.log(point) @ alignment.receiving.T))
 
     total = 0
-    for user, item_a, item_b in zip(draw_a.users, draw_a.items, draw_b.items, strict=True):
+    for user, item_a, item_b in zip(draw_a.anchors, draw_a.partners, draw_b.partners, strict=True):
         assert a.rows[user, item_a] == b.rows[user, item_b] == 1
-        others = draw_a.users[: settings.contrastive_negatives]
+        others = draw_a.anchors[: settings.contrastive_negatives]
         negatives = sent(a.item(draw_a.negatives[a.rows[user, draw_a.negatives] == 0]))
         tasks = {
             "user_user": (
@@ -118,7 +135,7 @@ def plain_transfer(a, b, draw_a, draw_b, alignment, settings):
         }
         for task in settings.transfer_tasks:
             total = total + eq.contrast(b.similarity, *tasks[task], settings.contrastive_temperature)
-    return total / len(draw_a.users)
+    return total / len(draw_a.anchors)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +164,11 @@ def test_hcts(settings):
         "calibration_weight": 2,
     }
     _, model, train, *_ = toy.untrained("HCTS", **SMALL | sizes | settings)
+    model.chosen = {}
+    for graph in model.graphs:  # so that the contrastive tasks make a step's only draws
+        graph.settings = model.settings = model.settings.model_copy(
+            update={"user_dropout": 0, "hidden_share": 0}
+        )
     model.double()
     model.source.curvature.logit.data -= 0.2
     settings, batch = model.settings, next(iter(train))
@@ -166,8 +188,12 @@ def test_hcts(settings):
     }
     for name in settings.transfer_directions:
         plain += settings.contrastive_weight * plain_transfer(*directions[name], settings)
-    real_nodes = [node for node in range(len(target.nodes)) if node not in (0, len(target.rows))]
-    plain += settings.calibration_weight * target.log(target.point(real_nodes)).mean(0).square().sum()
+    n_users, n_items = len(target.rows) - 1, len(target.rows.T) - 1
+    users = batch["target_user_id"].unique() if settings.shared_negatives else batch["target_user_id"]
+    total = n_users * target.log(target.point(users)).mean(0) + target.log(
+        target.item(torch.arange(n_items) + 1)
+    ).sum(0)
+    plain += settings.calibration_weight * (total / (n_users + n_items)).square().sum()
     assert_same_loss(model, fast, plain)
 
 
@@ -178,7 +204,7 @@ def autoencoder_case(name, **settings):
     )
     for layer in (model.encoder, model.decoder):
         layer.bias.data.normal_(std=0.03)
-    batch = next(iter(train))
+    batch, model.chosen = next(iter(train)), {}
     torch.manual_seed(1)
     fast = model.calculate_loss(batch)
     torch.manual_seed(1)
@@ -253,3 +279,19 @@ def test_hvae(loss, c):
     divergence = divergence - eq.wrapped_normal_log_density(z, origin, torch.ones(6), K)
     logits = eq.log0(z, K) @ model.decoder.weight.T + model.decoder.bias
     assert_same_loss(model, fast, average(model, logits, targets, 0.1 * divergence))
+
+
+def test_hae_with_tied_weights():
+    c, settings = 0.3, {"tied_weights": True, "user_dropout": 0, "dropout_prob": 0.2, "smoothing_hops": 3}
+    model, fast, targets, inputs = autoencoder_case("HAE", curvature=c, **settings)
+    rows, unit = dense(model.histories), torch.nn.functional.normalize
+    encoder, decoder = map(unit, eq.inputs_and_keys(rows, model.encoder.weight, model.settings))
+    gain, root = model.settings.logit_scale * len(decoder) ** 0.5, len(decoder) ** 0.5
+    codes = eq.mobius_add(eq.mobius_matvec(encoder, eq.ball_exp0(inputs, c), c), model.encoder.bias, c)
+    outputs = eq.mobius_add(eq.mobius_matvec(decoder.T / root, codes, c), model.decoder.bias / gain, c)
+    logits = (gain * outputs + 0.4 * rows.sum(0).clamp_min(0.5).log())[:, 1:]
+    # The catalogue is so small that every item is drawn. A user's other items are no rivals.
+    rivals = (logits.exp() * (1 - targets[:, 1:])).sum(1, keepdim=True)
+    errors = -(targets[:, 1:] * (logits.exp() / (logits.exp() + rivals)).log()).sum(1)
+    weights = targets.sum(1) ** -model.settings.user_balance
+    assert_same_loss(model, fast, weights @ errors / (weights @ targets.sum(1)))

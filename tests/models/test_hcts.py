@@ -26,14 +26,27 @@ def only_the_source_tells():
     return {"data": target, "source_data": toy.tastes("s", range(240), seed=1), "test_data": test}
 
 
+# The contrastive tasks work through users' own embeddings, and carry the answer only with much more weight.
+CONTRAST_ALONE = {
+    "fold_in_weight": 0, "contrastive_weight": 0.05, "epochs": 200, "degree_exponents": [0.5, 0.5],
+    "layer_weights": [0.5, 1, 0.2, 3.5], "init_std": 0.003, "radius": "free", "embedding_size": 64,
+    "curvature": 0.5, "margin": 0.3, "row_balance": 0.5, "user_balance": 0.8, "train_batch_size": 4096,
+}  # fmt: skip
+
+
 @pytest.mark.parametrize(
     ("change", "finds_it"),
-    [({}, True), ({"contrastive_weight": 0}, False), ({"transfer_directions": ["target_to_source"]}, False)],
-    ids=str,
+    [
+        ({}, True),
+        ({"use_sources": False}, False),
+        (CONTRAST_ALONE, True),
+        (CONTRAST_ALONE | {"transfer_directions": ["target_to_source"]}, False),
+    ],
+    ids=["defaults", "no source", "contrast alone", "contrast the wrong way"],
 )
 def test_transfer_finds_what_only_the_source_reveals(change, finds_it):
-    settings = {"epochs": 200, "eval_step": 0, "show_progress": False, **only_the_source_tells(), **change}
-    recbole_hyper.run(config_files=ROOT / "properties/hcts_strong_transfer.yaml", output="run", **settings)
+    settings = {"eval_step": 0, "show_progress": False, **only_the_source_tells(), **change}
+    recbole_hyper.run("HCTS", output="run", **settings)
     tasteful = [f"t{group}_{item}" for group in range(4) for item in range(10)]
     lists = recbole_hyper.recommend("run", [f"u{user}" for user in range(160, 240)], k=5, items=tasteful)
     share = toy.share_in_own_group(lists)
@@ -44,8 +57,8 @@ def test_both_curvatures_are_learned_unless_they_are_shared():
     settings = toy.pair() | toy.QUICK | {"epochs": 3, "eval_step": 0}
     apart = recbole_hyper.run("HCTS", **settings)["curvature"]
     shared = recbole_hyper.run("HCTS", share_curvature=True, **settings)["curvature"]
-    assert len({0.5, round(apart["source"], 5), round(apart["target"], 5)}) == 3
-    assert shared["source"] == shared["target"] != pytest.approx(0.5)
+    assert len({1.0, round(apart["source"], 5), round(apart["target"], 5)}) == 3
+    assert shared["source"] == shared["target"] != pytest.approx(1.0)
 
 
 @pytest.mark.parametrize(
@@ -90,4 +103,16 @@ def test_every_shipped_ablation_trains_and_differs_from_all_others():
         recbole_hyper.run(**toy.pair() | toy.QUICK | {"model": "HCTS", "epochs": 4} | each)
         for each in variants
     ]
-    assert len({run["history"][-1]["loss"] for run in runs}) == len(variants) == 12
+    assert len({(run["history"][-1]["loss"], run["test"]["ndcg@10"]) for run in runs}) == len(variants) == 13
+
+
+def test_the_fewer_target_rows_a_user_has_the_more_they_lean_on_the_source():
+    model = recbole_hyper.fit(**toy.pair(), model="HCTS", fold_in_weight=1.5, **toy.QUICK | {"epochs": 8})
+
+    def share_of_the_sources_taste(n_rows):
+        history, source = [f"t0_{n}" for n in range(n_rows)], [f"s1_{n}" for n in range(5)]
+        return (
+            model.recommend(history=history, source_history=source, k=5)["item"].str.startswith("t1").mean()
+        )
+
+    assert (share_of_the_sources_taste(1), share_of_the_sources_taste(9)) == (1, 0)

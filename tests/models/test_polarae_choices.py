@@ -139,7 +139,7 @@ def test_sampled_negatives_are_the_same_for_a_model_that_reads_tags():
 
 
 def test_given_values_stand_and_the_rest_are_chosen_and_stored(monkeypatch):
-    monkeypatch.setattr(choices, "_FEWEST_FOR_TRAINING", 300)
+    monkeypatch.setattr(choices, "FEWEST_FOR_TRAINING", 300)
     given = {"smoothing_hops": 2, "popularity_weight": 0.1, "link_weight": 3.0}
     result = recbole_hyper.run(data=walks(), protocol="next_item", retrain=True, **SMALL | given)
     model = recbole_hyper.load(result["output"]).saved.trained.model
@@ -158,7 +158,7 @@ def test_a_ladder_is_climbed_to_its_peak(best, found, n_tried):
         tried.append(value)
         return 10 - abs(value - best)
 
-    assert (choices._climbed(range(5), 2, gain), len(tried)) == (found, n_tried)
+    assert (choices.climbed(range(5), 2, gain), len(tried)) == (found, n_tried)
 
 
 def test_wrong_terms_and_idle_flags_are_refused():

@@ -22,6 +22,15 @@ def saved(trained):
     return Path(trained("HAE")["output"]) / "model.safetensors"
 
 
+def in_no_order(request):
+    """The stored lists are for histories without an order, which today takes a table."""
+    if (history := request.get("history")) is None:
+        return request
+    lists = history if isinstance(history, dict) else {"new": history}
+    pairs = [(user, item) for user, items in lists.items() for item in items]
+    return request | {"history": pd.DataFrame(pairs, columns=["user", "item"])}
+
+
 def rewritten(path, tensors=None, **metadata):
     with safe_open(path, "pt") as file:
         write_tensors(
@@ -37,7 +46,7 @@ def test_files_of_every_released_format_give_the_lists_that_they_gave(path):
     """These files stand for what users have stored. Never write them again."""
     recommender = recbole_hyper.load(path)
     for case in json.loads(path.with_suffix(".json").read_text()):
-        found = recommender.recommend(**case["request"])
+        found = recommender.recommend(**in_no_order(case["request"]))
         pd.testing.assert_frame_equal(
             found, pd.DataFrame(case["lists"]), check_dtype=False, rtol=1e-4, atol=1e-6
         )

@@ -9,6 +9,7 @@ import pytest
 
 import recbole_hyper
 from tests import toy
+from tests.serving.test_model_file import in_no_order
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -17,7 +18,9 @@ def copy_of(name, version=1):
     return Path(shutil.copytree(RELEASED / f"version-{version}" / name, name))
 
 
-@pytest.mark.parametrize(("model", "version"), [("HCTS", 1), ("HGCF", 1), ("HAE", 1), ("HAE", 2)])
+@pytest.mark.parametrize(
+    ("model", "version"), [("HCTS", 1), ("HGCF", 1), ("HAE", 1), ("HAE", 2), ("HCTS", 2)]
+)
 def test_a_run_resumes_as_the_unbroken_one_would_go_on(model, version):
     folder = copy_of(f"run-{model}", version)
     stored = json.loads((folder / "result.json").read_text())["history"]
@@ -39,6 +42,15 @@ def test_a_study_goes_on(version):
     pd.testing.assert_frame_equal(trials[:2], stored)
 
 
+def test_a_study_goes_on_with_the_defaults_and_the_space_that_it_began_with():
+    folder = copy_of("study-HCTS", 2)
+    stored = pd.read_csv(folder / "trials.csv")
+    recbole_hyper.tune("HCTS", output=folder, trials=3, epochs=2, embedding_size=4, **toy.tiny_pair())
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "trials.csv")[:2], stored)
+    best = recbole_hyper.run(config_files=folder / "best.yaml", output="best", **toy.tiny_pair())
+    assert best["valid"]["ndcg@10"] == pytest.approx(pd.read_csv(folder / "trials.csv")["value"].max())
+
+
 @pytest.mark.parametrize("name", ["comparison", "run-HGCF"])
 def test_a_report_is_written(name):
     assert "HGCF" in recbole_hyper.report(copy_of(name)).read_text(encoding="utf-8")
@@ -52,7 +64,7 @@ def test_a_run_keeps_its_lists_and_the_meaning_of_its_settings(model):
     """Today's defaults would drop its dislikes, weigh its repeats, and withhold its source."""
     folder, data = copy_of(f"shop-{model}"), toy.tiny_shop() | SHOPS[model]
     for case in json.loads((folder / "lists.json").read_text()):
-        found = recbole_hyper.recommend(folder, **case["request"])
+        found = recbole_hyper.recommend(folder, **in_no_order(case["request"]))
         pd.testing.assert_frame_equal(
             found, pd.DataFrame(case["lists"]), check_dtype=False, rtol=1e-4, atol=1e-6
         )

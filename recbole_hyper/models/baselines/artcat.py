@@ -9,7 +9,7 @@ from recbole_hyper.layers.losses import info_nce_loss, pairwise_loss
 from recbole_hyper.layers.scoring import Query
 from recbole_hyper.models.base import VectorModel
 from recbole_hyper.models.baselines import blocks
-from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
+from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel, some_of
 from recbole_hyper.settings.search import log_range
 
 
@@ -46,7 +46,8 @@ class ARTCAT(VectorModel, TwoDomainModel):
         self.adapt_global, self.adapt_source = (blocks.mlp([size, size, size]) for _ in range(2))
 
     def loss(self, interaction: Interaction) -> Tensor:
-        total = self._autoencoder_loss(self.draw_shared_users(256))
+        shared = some_of(self.shared_users, 256)
+        total = self._autoencoder_loss(shared) if len(shared) else self.no_loss()
         for name, users, items, negatives in self.triples(interaction):
             scores = blocks.pair_scores(self.users[name](users), self.items.weight, items, negatives)
             total = total + pairwise_loss(*scores)

@@ -1,6 +1,5 @@
 from typing import Any
 
-import torch
 from pydantic import Field
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
@@ -22,23 +21,23 @@ class BiTGCFSettings(GCFSettings):
 class BiTGCF(VectorModel, TwoDomainModel):
     """Bi-directional transfer GCF (Liu et al., 2020).
 
-    After each layer, a shared user's vector in a domain becomes the mean of two blends of their two
-    vectors: one by their degrees in the domains, and one that keeps λ of that domain's own.
+    After each layer, a shared user's or item's vector in a domain becomes the mean of two blends of its two
+    vectors: one by its degrees in the domains, and one that keeps λ of that domain's own.
     """
 
     Settings = BiTGCFSettings
+    Layer = FeaturePropagation
     training_defaults = GCF.training_defaults
     search_space = {**GCF.search_space, "lambda_target": Range(low=0.5, high=1.0)}
 
     def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)
         self.layers: Any = nn.ModuleDict(
-            {name: FeaturePropagation(self.own_rows(name), self.settings, self.device) for name in DOMAINS}
+            {name: self.Layer(self.own_rows(name), self.settings, self.device) for name in DOMAINS}
         )
-        shared = self.shared_users.cpu().numpy()
-        degrees = {
-            name: torch.tensor(self.rows[name].getnnz(axis=1)[shared], device=self.device) for name in DOMAINS
-        }
+        self._shared = {name: self.shared_nodes(name) for name in DOMAINS}
+        layers: Any = self.layers
+        degrees = {name: layers[name].adjacency.counts[self._shared[name]] for name in DOMAINS}
         self._own_share = {
             name: (degrees[name] / sum(degrees.values()) + getattr(self.settings, f"lambda_{name}"))[:, None]
             / 2
@@ -50,11 +49,11 @@ class BiTGCF(VectorModel, TwoDomainModel):
         outputs: dict[str, Any] = {name: [layer.embeddings.weight] for name, layer in self.layers.items()}
         for _ in range(self.settings.n_layers):
             new = {name: layer(outputs[name][-1]) for name, layer in self.layers.items()}
-            shared = {name: nodes.index_select(0, self.shared_users) for name, nodes in new.items()}
+            shared = {name: nodes.index_select(0, self._shared[name]) for name, nodes in new.items()}
             for name, other in (DOMAINS, DOMAINS[::-1]):
                 change = (shared[other] - shared[name]) * (1 - self._own_share[name])
-                outputs[name].append(new[name].index_add(0, self.shared_users, change))
-        return {name: torch.cat(each, dim=1) for name, each in outputs.items()}
+                outputs[name].append(new[name].index_add(0, self._shared[name], change))
+        return {name: self.layers[name].joined(each) for name, each in outputs.items()}
 
     def loss(self, interaction: Interaction) -> Tensor:
         total, nodes = self.no_loss(), self.nodes()

@@ -30,10 +30,21 @@ class Embeddings(nn.Module):
         return self.weight.index_select(0, ids)
 
 
-def mlp(sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
-    """Linear layers of these sizes, with the activation between them."""
-    layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), activation())]
+def mlp(sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU, dropout: float = 0.0) -> nn.Sequential:
+    """Linear layers of these sizes, with the activation between them, and any dropout before each."""
+    layers = [
+        layer
+        for pair in pairwise(sizes)
+        for layer in (*[nn.Dropout(dropout)] * bool(dropout), nn.Linear(*pair), activation())
+    ]
     return nn.Sequential(*layers[:-1])
+
+
+def embedding_penalty(weight: float, *picks: tuple[Tensor, Tensor]) -> Tensor | float:
+    """RecBole's `EmbLoss` of a batch's rows in some tables, which RecBole-CDR's `reg_weight` multiplies."""
+    if not weight:
+        return 0.0
+    return weight * sum(table.index_select(0, ids).norm() / len(ids) for table, ids in picks)
 
 
 def pair_scores(users: Tensor, item_table: Tensor, items: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.base import VectorModel, cached_in_eval
 from recbole_hyper.models.baselines import blocks
-from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
+from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel, some_of
 from recbole_hyper.settings.search import log_range
 
 _CONTRASTED = 256
@@ -78,8 +78,8 @@ class CCDR(VectorModel, TwoDomainModel):
     """Contrastive cross-domain recommendation (Xie et al., 2022): a GAT for each domain, and two contrasts.
 
     Within the target, two sampled views of a node agree. Across domains, a shared user's target vector
-    agrees with their source vector, and with those of their source items. Logs have no tags, categories
-    or words, so the graphs hold only users and items, and there is no taxonomy contrast.
+    agrees with their source vector, and with those of their source items. If no user is shared, items take
+    that role. The graphs hold only users and items, so there is no taxonomy contrast.
     """
 
     Settings = CCDRSettings
@@ -116,9 +116,13 @@ class CCDR(VectorModel, TwoDomainModel):
 
         some_nodes = torch.randperm(len(nodes["target"]), device=self.device)[:_CONTRASTED]
         intra = contrast(some_nodes, self.networks["target"](), some_nodes)
-        shared = self.draw_shared_users(_CONTRASTED)
-        their_items = self.networks["source"].edges.draw_columns(shared)
-        inter = contrast(shared, nodes["source"], shared) + contrast(shared, nodes["source"], their_items)
+        if len(self.shared_users):
+            in_target = in_source = some_of(self.shared_users, _CONTRASTED)
+        else:
+            items = some_of(self.shared_items, _CONTRASTED)
+            in_source, in_target = (items + self.networks[name].n_users for name in DOMAINS)
+        neighbours = self.networks["source"].edges.draw_columns(in_source)
+        inter = sum(contrast(in_target, nodes["source"], each) for each in (in_source, neighbours))
         return total + settings.intra_weight * intra + settings.inter_weight * inter
 
     def user_vectors(self, query: Query) -> Tensor:

@@ -1,4 +1,6 @@
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, NonNegativeFloat, create_model
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
@@ -12,15 +14,20 @@ from recbole_hyper.models.baselines import blocks
 from recbole_hyper.models.two_domains import TwoDomainModel
 from recbole_hyper.settings.search import Range
 
-
-class CMFSettings(blocks.EmbeddingSettings):
-    alpha: float = Field(default=0.3, ge=0, le=1)
+# `lambda` can be no name in a class's body.
+_FIELDS: dict[str, Any] = {
+    "alpha": (float, Field(default=0.3, ge=0, le=1)),
+    "lambda": (NonNegativeFloat, 0.0),
+    "gamma": (NonNegativeFloat, 0.0),
+}
+CMFSettings = create_model("CMFSettings", __base__=blocks.EmbeddingSettings, __module__=__name__, **_FIELDS)
 
 
 class CMF(VectorModel, TwoDomainModel):
     """Collective matrix factorisation (Singh and Gordon, 2008): both domains share each user's vector.
 
-    `alpha` is the source's share of the logistic loss. Adam on sampled negatives replaces Newton steps.
+    `alpha` is the source's share of the logistic loss. `lambda` and `gamma` weigh penalties on the source's
+    and the target's vectors. Adam on sampled negatives replaces Newton steps.
     """
 
     Settings = CMFSettings
@@ -37,7 +44,9 @@ class CMF(VectorModel, TwoDomainModel):
         total, shares = self.no_loss(), {"source": self.settings.alpha, "target": 1 - self.settings.alpha}
         for domain, users, items, negatives in self.triples(interaction):
             scores = blocks.pair_scores(self.users(users), self.items.weight, items, negatives)
-            total = total + shares[domain] * pointwise_loss(*scores)
+            weight = getattr(self.settings, "lambda" if domain == "source" else "gamma")
+            penalty = blocks.embedding_penalty(weight, (self.users.weight, users), (self.items.weight, items))
+            total = total + shares[domain] * (pointwise_loss(*scores) + penalty)
         return total
 
     def user_vectors(self, query: Query) -> Tensor:

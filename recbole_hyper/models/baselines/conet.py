@@ -21,15 +21,17 @@ _OTHER = dict((DOMAINS, DOMAINS[::-1]))
 
 class CoNetSettings(blocks.EmbeddingSettings):
     mlp_hidden_size: list[PositiveInt] = Field(default=[64, 32, 16, 8], min_length=2)
+    # Penalties on the cross connections: on their absolute values, and on their norms.
     sparsity_weight: NonNegativeFloat = 1e-4
+    reg_weight: NonNegativeFloat = 0.0
 
 
 class CoNet(TwoDomainModel):
     """Collaborative cross networks (Hu et al., 2018): an MLP for each domain, over shared user vectors.
 
-    Between hidden layers each network also hears the other, through one sparse matrix for both
-    directions. The paper feeds the other network one of the user's items there, drawn at random.
-    Here it gets their mean, so that scores are repeatable.
+    In every layer each network also hears the other, through one sparse matrix for both directions, if the
+    user or the item is shared. The other network is fed a shared item itself. For any other, the paper
+    feeds it one of the user's items there, drawn at random. Here it gets their mean, so that scores repeat.
     """
 
     Settings = CoNetSettings
@@ -48,39 +50,73 @@ class CoNet(TwoDomainModel):
             {name: nn.ModuleList(nn.Linear(*pair) for pair in pairwise([*widths, 1])) for name in DOMAINS}
         )
         self.crossings = nn.ModuleList(nn.Linear(*pair, bias=False) for pair in pairwise(widths))
+        self.input_crossing = self.build_input_crossing(size, widths[0])
         self._means = {
             name: SparseMatrix.from_scipy(scaled_by_degree(self.rows[name], 1, 0), self.device)
             for name in DOMAINS
         }
 
+    def build_input_crossing(self, size: int, width: int) -> nn.Parameter | None:
+        """Its user half and its item half."""
+        return nn.Parameter(torch.randn(2, size, width) / size)
+
+    def crosses(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.is_shared[users] | self.is_shared_item[items]
+
     def loss(self, interaction: Interaction) -> Tensor:
-        total = self.settings.sparsity_weight * sum(each.abs().sum() for each in self.crossings.parameters())
+        total = self.no_loss()
+        for each in (self.input_crossing, *self.crossings.parameters()):
+            if each is not None:
+                total = total + self.settings.sparsity_weight * each.abs().sum()
+                total = total + self.settings.reg_weight * each.norm()
         for name, users, items, negatives in self.triples(interaction):
             distinct, rows = users.unique(return_inverse=True)
-            own, other = (each.index_select(0, rows) for each in self._user_sides(name, distinct))
-            item_side = self.item_inputs[name](self.items(torch.cat([items, negatives]))).unflatten(
-                0, (2, -1)
-            )
-            total = total + pointwise_loss(*self._logits(name, own + item_side, other))
+            of_users = self._user_parts(name, distinct).index_select(1, rows)
+            both = torch.stack([items, negatives])
+            of_items = self._item_parts(name, self.items(both.flatten())).unflatten(1, both.shape)
+            total = total + pointwise_loss(*self._logits(name, users, both, of_users, of_items))
         return total
 
     def scores(self, query: Query) -> Tensor:
-        item_side = self.item_inputs["target"](self.items.weight[: self.target_num_items])
-        sides = zip(*self._user_sides("target", query.users), strict=True)
+        items = torch.arange(self.target_num_items, device=self.device)
+        of_items = self._item_parts("target", self.items(items))
+        users = zip(query.users, self._user_parts("target", query.users).unbind(1), strict=True)
         # One user at a time, which keeps the hidden layers in the processor's cache.
-        return torch.stack([self._logits("target", own + item_side, other) for own, other in sides])
+        return torch.stack([self._logits("target", user, items, own, of_items) for user, own in users])
 
-    def _user_sides(self, name: str, users: Tensor) -> tuple[Tensor, Tensor]:
-        """The users' part of this domain's first layer, and all of the other domain's."""
+    def _user_parts(self, name: str, users: Tensor) -> Tensor:
+        """What users add to the first layer: of this network, of the other, and through the crossing.
+
+        The last two of the five are the same for the mean of their items in the other domain.
+        """
         vectors, other = self.users(users), _OTHER[name]
+        own = [self.user_inputs[name](vectors), self.user_inputs[other](vectors), self._crossed(vectors, 0)]
         mean_item = self._means[other][users] @ self.items.weight
-        return self.user_inputs[name](vectors), self.user_inputs[other](vectors) + self.item_inputs[other](
-            mean_item
-        )
+        return torch.cat([torch.stack(own), self._item_parts(name, mean_item)[1:]])
 
-    def _logits(self, name: str, own: Tensor, other: Tensor) -> Tensor:
+    def _item_parts(self, name: str, vectors: Tensor) -> Tensor:
+        parts = [self.item_inputs[each](vectors) for each in (name, _OTHER[name])]
+        return torch.stack([*parts, self._crossed(vectors, 1)])
+
+    def _crossed(self, vectors: Tensor, half: int) -> Tensor:
+        if self.input_crossing is None:
+            return vectors.new_zeros(len(vectors), self.settings.mlp_hidden_size[0])
+        return vectors @ self.input_crossing[half]
+
+    def _logits(self, name: str, users: Tensor, items: Tensor, of_users: Tensor, of_items: Tensor) -> Tensor:
+        user_own, user_other, user_crossed, fed, fed_crossed = of_users
+        item_own, item_other, item_crossed = of_items
+        if len(self.shared_items):
+            is_shared = self.is_shared_item[items, None]
+            fed, fed_crossed = item_other.where(is_shared, fed), item_crossed.where(is_shared, fed_crossed)
+        gate = self.crosses(users, items)[..., None].to(item_own)
+        own = (user_own + item_own).addcmul(gate, user_crossed + fed_crossed)
+        other = (user_other + fed).addcmul(gate, user_crossed + item_crossed)
         own_layers, other_layers = self.hidden[name], self.hidden[_OTHER[name]]
         for depth, crossing in enumerate(self.crossings):
             own, other = own.relu(), other.relu()
-            own, other = own_layers[depth](own) + crossing(other), other_layers[depth](other) + crossing(own)
+            own, other = (
+                own_layers[depth](own).addcmul(gate, crossing(other)),
+                other_layers[depth](other).addcmul(gate, crossing(own)),
+            )
         return own_layers[-1](own.relu()).squeeze(-1)

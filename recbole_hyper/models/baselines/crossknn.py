@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from scipy import sparse
 from torch import Tensor
@@ -27,6 +29,7 @@ class CrossKNN(CrossModel):
     """
 
     Settings = CrossKNNSettings
+    capabilities = replace(CrossModel.capabilities, regrows=True)
     search_space = {
         "neighbours": log_range(50, 2000),
         "input_exponent": Range(low=0.2, high=1.1),

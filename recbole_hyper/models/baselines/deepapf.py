@@ -12,7 +12,7 @@ from recbole_hyper.models.two_domains import DOMAINS, TwoDomainModel
 
 
 class DeepAPFSettings(blocks.EmbeddingSettings):
-    attention_size: PositiveInt = 16
+    attention_size: PositiveInt = 64
 
 
 class DeepAPF(TwoDomainModel):
@@ -24,7 +24,7 @@ class DeepAPF(TwoDomainModel):
 
     Settings = DeepAPFSettings
     training_defaults = {**blocks.TRAINING_DEFAULTS, "eval_step": 2, "stopping_step": 5}  # scoring is dear
-    search_space = {**blocks.SEARCH_SPACE, "attention_size": [8, 16]}
+    search_space = {**blocks.SEARCH_SPACE, "attention_size": [16, 64]}
 
     def __init__(self, config: AnyConfig, dataset: AnyDataset) -> None:
         super().__init__(config, dataset)

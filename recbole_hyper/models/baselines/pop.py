@@ -13,7 +13,7 @@ class Pop(HistoryModel):
     It stands in for RecBole's class, which counts an item once a batch, sampled negatives included.
     """
 
-    capabilities = replace(HistoryModel.capabilities, serves=frozenset(Audience))
+    capabilities = replace(HistoryModel.capabilities, serves=frozenset(Audience), regrows=True)
 
     def solve(self) -> Solution:
         return {"counts": self.as_tensor(self.data.target.matrix().getnnz(axis=0))}

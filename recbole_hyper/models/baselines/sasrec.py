@@ -1,3 +1,4 @@
+import numpy as np
 import torch
 from pydantic import Field, PositiveInt, model_validator
 from recbole.data.interaction import Interaction
@@ -102,6 +103,9 @@ class SASRec(VectorModel, GeneralRecommender):
 
     def item_vectors(self) -> Tensor:
         return self.items
+
+    def row_ids(self) -> dict[str, np.ndarray]:
+        return {"items": self.data.items.names}
 
     def _sequences(self, query: Query, length: int) -> Tensor:
         """Each user's latest items, from early to late, and then zeros."""

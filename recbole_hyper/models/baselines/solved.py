@@ -68,6 +68,9 @@ class CrossModel(HistoryModel):
     def scorer(self) -> Scorer:
         return self.columns.with_same_items(self, self.device)
 
+    def column_items(self) -> list[np.ndarray]:
+        return self.columns.items()
+
     def histories_of(self, data: Data) -> sparse.csr_matrix:
         return self.columns.strengths(data, favour_latest=True)
 

@@ -45,6 +45,15 @@ class PolarBlend:
     def scores(self, query: Query) -> Tensor:
         return self._completed(self.network.logits(self.tables, query), query)
 
+    def scores_at(self, query: Query, items: Tensor) -> Tensor:
+        scores = self.network.logits_at(self.tables, query, items).add_(self.biases[items])
+        for name, weight in self.weights.items():
+            if not isinstance(term := TERMS[name], Bias):
+                scores += weight * torch.from_numpy(
+                    self.terms.values_at(term, query, items.cpu().numpy())
+                ).to(scores)
+        return scores
+
     def refitted(self, validation: Validation, names: Sequence[str]) -> "PolarBlend":
         """With weights for those of these terms that help.
 

@@ -1,24 +1,29 @@
 """How PolarAE chooses, on validation rows, whatever its settings leave at `auto`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import torch
 
 from recbole_hyper.data.held_out import split_off
-from recbole_hyper.integration.optimizers import OptimizerGroup
 from recbole_hyper.models.base import Choices
+from recbole_hyper.models.choosing import (
+    FEWEST_FOR_LISTS,
+    FEWEST_FOR_TRAINING,
+    MOST_USERS,
+    climbed,
+    train_briefly,
+)
 from recbole_hyper.models.polar.blend import STARTING_WEIGHTS, PolarBlend
 from recbole_hyper.models.polar.network import PolarNetwork
 from recbole_hyper.models.polar.rows import PolarRows
 from recbole_hyper.models.polar.settings import PolarAESettings
 from recbole_hyper.models.polar.terms import Terms
-from recbole_hyper.models.polar.validation import MOST_USERS, Validation
+from recbole_hyper.models.polar.validation import Validation
+from recbole_hyper.models.smoothed import HOPS
 from recbole_hyper.randomness import seeded
 
-# With fewer validation rows, a choice would follow chance more than the data.
-_FEWEST_FOR_TRAINING, _FEWEST_FOR_LISTS = 1000, 300
 _UNFITTED_WEIGHTS = STARTING_WEIGHTS | {"no_rows": -1.0, "any_link": 0.5, "one_step": 0.5}
 
 # For a radius of 1. A short training overrates high temperatures, so they end where full ones stop gaining,
@@ -28,11 +33,9 @@ _TEMPERATURES = (0.11, 0.14, 0.18, 0.23)
 _RECENCIES = (0.1, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 # An item that must say what follows it needs more of a vector of its own.
 _KEY_SMOOTHING, _KEY_SMOOTHING_IN_ORDER = 20.0, 5.0
-_WORTH_A_STEP = 1.004
 
 _TRIAL_SIZE, _TRIAL_RIVALS, _TRIAL_STEPS, _TRIAL_RATE = 32, 512, 48, 0.006
 _REHEARSAL_STEPS, _REHEARSAL_RATE = 128, 0.003
-_STEPS_PER_PASS = 8
 
 
 def settled(settings: PolarAESettings, choices: Choices, rows: PolarRows) -> PolarAESettings:
@@ -59,7 +62,7 @@ def _temperatures(settings: PolarAESettings) -> list[float]:
 def for_training(rows: PolarRows, settings: PolarAESettings, validation: Validation, seed: int) -> Choices:
     """Short trainings of a small network choose one setting after another."""
     choices: Choices = {}
-    if validation.n_rows < _FEWEST_FOR_TRAINING:
+    if validation.n_rows < FEWEST_FOR_TRAINING:
         return choices
     small = settings.model_copy(
         update={
@@ -79,16 +82,14 @@ def for_training(rows: PolarRows, settings: PolarAESettings, validation: Validat
 
     def climb(key: str, ladder: Sequence[object]) -> None:
         if getattr(settings, key) == "auto":
-            choices[key] = _climbed(
-                ladder, getattr(settled(settings, choices, rows), key), partial(gain, key)
-            )
+            choices[key] = climbed(ladder, getattr(settled(settings, choices, rows), key), partial(gain, key))
 
     temperatures = _temperatures(settings)
     if settings.temperature == "auto":
         choices["temperature"] = temperatures[1]
     if rows.in_order:
         climb("learns_order", (False, True))
-    climb("smoothing_hops", (1, 3))
+    climb("smoothing_hops", HOPS)
     with_order = rows.in_order and settled(settings, choices, rows).learns_order
     climb("temperature", temperatures[:-1] if with_order else temperatures)
     return choices
@@ -100,7 +101,7 @@ def for_lists(
 ) -> PolarBlend:
     """The blend for a trained network. It sets that network's `recency`."""
     blend = _plain(network, terms)
-    if validation.n_rows < _FEWEST_FOR_LISTS:
+    if validation.n_rows < FEWEST_FOR_LISTS:
         return replace(blend, weights=_UNFITTED_WEIGHTS)
 
     def gain(recency: object) -> float:
@@ -108,7 +109,7 @@ def for_lists(
         return blend.gain(validation)
 
     if settings.recency == "auto" and network.rows.in_order:
-        recency = _climbed(_RECENCIES, network.settings.recency, gain)
+        recency = climbed(_RECENCIES, network.settings.recency, gain)
         network.settings = network.settings.model_copy(update={"recency": recency})
     return blend.refitted(validation, terms.open_to(settings)) if settings.blend_weights == "auto" else blend
 
@@ -121,7 +122,7 @@ def of_blend(blend: PolarBlend) -> Choices:
 def rehearsed(rows: PolarRows, settings: PolarAESettings, seed: int) -> Choices:
     """All choices, for a model that is given no validation rows. It holds out some of its own."""
     held_out = split_off(rows.data, MOST_USERS, seed)
-    if held_out.positives.nnz < _FEWEST_FOR_LISTS:
+    if held_out.positives.nnz < FEWEST_FOR_LISTS:
         return {"blend_weights": _UNFITTED_WEIGHTS}
     fewer = PolarRows(held_out.inputs, settings, rows.device, in_order=rows.in_order)
     validation = Validation(fewer, held_out, seed)
@@ -133,33 +134,14 @@ def rehearsed(rows: PolarRows, settings: PolarAESettings, seed: int) -> Choices:
 
 
 def _trained(rows: PolarRows, settings: PolarAESettings, steps: int, rate: float, seed: int) -> PolarNetwork:
-    with seeded(seed), torch.enable_grad():
-        network, users = PolarNetwork(rows, settings), rows.target_users
-        optimizer = OptimizerGroup([torch.optim.Adam(network.parameters(), rate, fused=True)], averaging=0.99)
-        with optimizer.training():
-            for _ in range(steps // _STEPS_PER_PASS):
-                for batch in users[torch.randperm(len(users))].chunk(_STEPS_PER_PASS):
-                    optimizer.zero_grad()
-                    network.loss(rows.histories[batch.sort().values]).backward()
-                    optimizer.step()
-    return network.eval()
+    with seeded(seed):
+        network = PolarNetwork(rows, settings)
+        train_briefly(
+            network, lambda users: network.loss(rows.histories[users]), rows.target_users, steps, rate
+        )
+    return network
 
 
 @torch.no_grad()
 def _plain(network: PolarNetwork, terms: Terms) -> PolarBlend:
     return PolarBlend(network, network.tables(), terms, STARTING_WEIGHTS)
-
-
-def _climbed(ladder: Sequence[object], start: object, gain: Callable[[object], float]) -> object:
-    """The value reached by going up the ladder while that pays, or else down."""
-    first = place = ladder.index(start)
-    best = gain(start)
-    for direction in (1, -1):
-        while (
-            0 <= place + direction < len(ladder)
-            and (new := gain(ladder[place + direction])) > best * _WORTH_A_STEP
-        ):
-            place, best = place + direction, new
-        if place != first:
-            break
-    return ladder[place]

@@ -17,6 +17,7 @@ from recbole_hyper.layers.scoring import Query
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.polar import tasks
 from recbole_hyper.models.polar.rows import PolarRows
+from recbole_hyper.models.smoothed import inputs_and_keys
 
 _INITIAL_STD = 0.006  # Only directions count, so this sets how far a step of Adam's turns one.
 _TRAINING_POPULARITY = 0.4
@@ -88,9 +89,9 @@ class PolarNetwork(nn.Module):
         settings, n_items = self.settings, self.rows.n_items
         own = self.embeddings
         late: Tensor | None = self.late_embeddings if self.learns_order else None
-        smoothed = self.rows.smooth(own, settings.smoothing_hops, settings.user_dropout * self.training)
-        inputs = own.add(smoothed, alpha=settings.smoothing)
-        keys = own[:n_items].add(smoothed[:n_items], alpha=settings.key_smoothing * settings.smoothing)
+        inputs, keys = inputs_and_keys(
+            self.rows.smooth, own, settings, training=self.training, n_keys=n_items
+        )
         if self.rows.tags is not None:
             tagged, is_kept = self._tags @ self.tag_embeddings, self._has_own_vector[:n_items]
             if self.training:
@@ -111,6 +112,11 @@ class PolarNetwork(nn.Module):
     def logits(self, tables: Tables, query: Query) -> Tensor:
         """For every item, without its bias."""
         return logits_of(inner_products(-self.user_points(tables, query), tables.keys), self.tau)
+
+    def logits_at(self, tables: Tables, query: Query, items: Tensor) -> Tensor:
+        return logits_of(
+            (tables.keys[items] @ -self.user_points(tables, query)[:, :, None])[:, :, 0], self.tau
+        )
 
     def _queries(self, tables: Tables, inputs: SparseMatrix, late_inputs: SparseMatrix | None) -> Tensor:
         sums = inputs @ tables.inputs

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from recbole_hyper.data.logs import Data
+from recbole_hyper.data.vocabulary import Vocabulary
 from recbole_hyper.layers.scoring import Query
-from recbole_hyper.layers.smoothing import ItemSmoothing
 from recbole_hyper.layers.sparse import SparseMatrix
 from recbole_hyper.models.histories import HistoryColumns
 from recbole_hyper.models.polar.settings import PolarAESettings
+from recbole_hyper.models.smoothed import smoothing_of
 
 
 class PolarRows:
@@ -27,12 +27,14 @@ class PolarRows:
         self.columns = HistoryColumns(data, settings.source_weight)
         self.strengths = self.columns.strengths(data)
         weighted = self.columns.weighted(self.strengths)
-        self.smooth = ItemSmoothing(
-            weighted.astype(np.float64), settings.hop_growth, settings.smoothing_user_exponent, device
-        )
+        self.smooth = smoothing_of(weighted, settings, device)
         self.popularity = self.as_tensor(self.strengths[:, : self.n_items].sum(axis=0, dtype=np.float64).A1)
         self.log_popularity = self.popularity.clamp_min(0.5).log()
-        self.tags = _shared_tags(data) if settings.tag_weight else None
+        # A tag that one item alone has could tell nothing new.
+        tags = data.item_tags()
+        is_shared = (tags.getnnz(axis=0) > 1) & bool(settings.tag_weight)
+        self.tags = tags[:, is_shared] if is_shared.any() else None
+        self.tag_names = (data.tags.tags if data.tags else Vocabulary.of()).names[is_shared]
 
     def as_tensor(self, values: np.ndarray) -> Tensor:
         return torch.tensor(values, dtype=torch.get_default_dtype(), device=self.device)
@@ -62,10 +64,3 @@ class PolarRows:
         chance = np.random.default_rng(0).random(len(places.values))
         order = np.lexsort((chance, -places.values.cpu().numpy(), places.rows.cpu().numpy()))
         return replace(histories, columns=histories.columns[order], values=histories.values[order])
-
-
-def _shared_tags(data: Data) -> sparse.csr_matrix | None:
-    """Target items × the tags that two or more of them have. Any other tag could tell nothing new."""
-    matrix = data.item_tags()
-    matrix = matrix[:, matrix.getnnz(axis=0) > 1]
-    return matrix if matrix.nnz else None

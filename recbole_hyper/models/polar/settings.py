@@ -5,12 +5,10 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from recbole_hyper.models.base import LONGEST_VECTORS, Auto, size_for
 from recbole_hyper.settings.base import Strict
 
-Auto = Literal["auto"]
 Part = Literal["item_links", "graph_filter", "directed_links", "recent_popularity", "tags"]
-
-_LONGEST_VECTORS = 256
 
 
 class PolarAESettings(Strict):
@@ -46,10 +44,8 @@ class PolarAESettings(Strict):
 
     def sized_for(self, n_nodes: int) -> "PolarAESettings":
         """With vectors as long as this many users and items allow. Shorter ones need more curvature."""
-        size = self.embedding_size
-        if size == "auto":
-            size = 64 * min(max(600_000 // n_nodes, 1), _LONGEST_VECTORS // 64)
-        radius = 1 + max(math.log2(_LONGEST_VECTORS / size), 0) / 4 if self.radius == "auto" else self.radius
+        size = size_for(n_nodes) if self.embedding_size == "auto" else self.embedding_size
+        radius = 1 + max(math.log2(LONGEST_VECTORS / size), 0) / 4 if self.radius == "auto" else self.radius
         return self.model_copy(update={"embedding_size": size, "radius": radius})
 
     @field_validator("blend", mode="before")

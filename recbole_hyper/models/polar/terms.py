@@ -10,13 +10,14 @@ from torch import Tensor
 
 from recbole_hyper.layers import links
 from recbole_hyper.layers.scoring import Query
-from recbole_hyper.layers.sparse import SparseMatrix
+from recbole_hyper.layers.sparse import SparseMatrix, positions_in
 from recbole_hyper.models.polar.rows import PolarRows
 from recbole_hyper.models.polar.settings import PolarAESettings
 
 _KEPT = 100  # entries in each row of a table
 _REACH = 10  # of a directed link, in rows
 _FAINTEST = 0.01  # a history's entries below this share of its length cast no votes
+_FEW_ENTRIES = 64
 _TREND_HALF_LIFE = 0.02  # as a share of the log's rows
 
 
@@ -131,22 +132,46 @@ class Terms:
         ]
 
     def add_to(self, scores: Tensor, term: Votes | TagLikeness, query: Query, weight: float) -> Tensor:
-        history = _unit_rows(query.favouring_latest(term.recency).to_scipy())
+        """To a table of all items."""
         if isinstance(term, TagLikeness):
             self._tag_matrix = self._tag_matrix or SparseMatrix.from_scipy(self["tags"], self._rows.device)
-            profiles = _unit_rows(history[:, : self._rows.n_items] @ self["tags"])
-            return scores.add_(
-                (self._tag_matrix @ self._rows.as_tensor(profiles.T.toarray())).T, alpha=weight
-            )
-        if term.recency:
-            history.data[history.data < _FAINTEST] = 0
-            history.eliminate_zeros()
-        votes = history @ self[term.table]
-        places = np.repeat(np.arange(votes.shape[0]) * votes.shape[1], np.diff(votes.indptr)) + votes.indices
-        values = torch.from_numpy(votes.data).to(scores)
-        values = values.log1p_() if term.saturates else values
-        scores.view(-1).index_add_(0, torch.from_numpy(places).to(scores.device), values, alpha=weight)
+            profiles = self._rows.as_tensor(self._tag_profiles(term, query).T)
+            return scores.add_((self._tag_matrix @ profiles).T, alpha=weight)
+        places, values = self._votes(term, query)
+        places_there, values_there = (
+            torch.from_numpy(places).to(scores.device),
+            torch.from_numpy(values).to(scores),
+        )
+        scores.view(-1).index_add_(0, places_there, values_there, alpha=weight)
         return scores
+
+    def values_at(self, term: Votes | TagLikeness, query: Query, items: np.ndarray) -> np.ndarray:
+        """For a table of some items, which has a row for each user."""
+        if isinstance(term, TagLikeness):
+            tags: sparse.csr_matrix = self["tags"]
+            entries, owners = positions_in(tags.indptr, items.ravel())
+            products = (
+                tags.data[entries]
+                * self._tag_profiles(term, query)[owners // items.shape[1], tags.indices[entries]]
+            )
+            return np.bincount(owners, products, items.size).reshape(items.shape)
+        places, values = self._votes(term, query)
+        wanted, order = items + self._rows.n_items * np.arange(len(items))[:, None], places.argsort()
+        found = np.append(order, -1)[places.searchsorted(wanted, sorter=order)]
+        return np.append(values, 0)[found] * (np.append(places, -1)[found] == wanted)
+
+    def _votes(self, term: Votes, query: Query) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct places that get votes in a flat table of users × items, and their values."""
+        places, values = _product(query, term.recency, self[term.table], _FAINTEST * term.needs_order)
+        return places, np.log1p(values) if term.saturates else values
+
+    def _tag_profiles(self, term: TagLikeness, query: Query) -> np.ndarray:
+        """Users × tags, with rows of length 1."""
+        tags = self["tags"]
+        profiles = np.zeros((len(query), tags.shape[1]), tags.dtype)
+        places, values = _product(query, term.recency, tags, 0.0)
+        profiles.ravel()[places] = values
+        return profiles / np.linalg.norm(profiles, axis=1, keepdims=True).clip(min=1e-30)
 
     def _heavy_users(self) -> Tensor:
         """The mean, over an item's users, of the logarithm of their number of rows."""
@@ -195,6 +220,32 @@ class Terms:
         tags = self._rows.tags
         assert tags is not None
         return _unit_rows(tags @ sparse.diags(np.log(tags.shape[0] / tags.getnnz(axis=0)))).astype(np.float32)
+
+
+def _product(
+    query: Query, recency: float, table: sparse.csr_matrix, faintest: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The entries of h(recency) @ table, as flat places and values. Columns past the table are not read."""
+    histories = query.favouring_latest(recency)
+    users, columns, values = (
+        each.cpu().numpy() for each in (histories.rows, histories.columns, histories.values)
+    )
+    values = values / np.sqrt(np.bincount(users, np.square(values, dtype=np.float64))).clip(min=1e-30)[
+        users
+    ].astype(values.dtype)
+    is_read = (values >= faintest) & (columns < table.shape[0])
+    users, columns, values = users[is_read], columns[is_read], values[is_read]
+    if len(columns) <= _FEW_ENTRIES:  # SciPy's set-up would take longer than all of this
+        entries, owners = positions_in(table.indptr, columns)
+        places, inverse = np.unique(
+            users[owners] * table.shape[1] + table.indices[entries], return_inverse=True
+        )
+        return places, np.bincount(inverse, values[owners] * table.data[entries]).astype(values.dtype)
+    offsets = users.searchsorted(np.arange(len(query) + 1))
+    votes = sparse.csr_matrix((values, columns, offsets), (len(query), table.shape[0])) @ table
+    return np.repeat(
+        np.arange(len(query)) * table.shape[1], np.diff(votes.indptr)
+    ) + votes.indices, votes.data
 
 
 def _of_mean_one(table: sparse.csr_matrix) -> sparse.csr_matrix:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -47,7 +48,28 @@ class PolarVectors(VectorModel, GeneralRecommender):
         return torch.cat([self.tables().keys * exponents.exp(), -exponents.expm1()], dim=1) / tau
 
     def item_tangents(self) -> Tensor:
-        return self.tables().keys[:, :-2] * (self.network.radius / math.sinh(self.network.radius))
+        return self._tangents(self.tables().keys)
+
+    def column_items(self) -> list[np.ndarray]:
+        return self.network.rows.columns.items()
+
+    def row_ids(self) -> dict[str, np.ndarray]:
+        columns = np.concatenate([f"{log}:" + names for log, names in enumerate(self.column_items())])
+        tags = self.network.rows.tag_names
+        return {
+            f"network.{kind}{table}": ids
+            for kind in ("", "late_")
+            for table, ids in (("embeddings", columns), ("tag_embeddings", tags))
+        }
+
+    def curvatures(self) -> dict[str, float]:
+        return {"target": 1.0} if self.network.settings.radius else {}
+
+    def user_tangents(self, query: Query) -> Tensor:
+        return self._tangents(self.network.user_points(self.tables(), query))
+
+    def _tangents(self, points: Tensor) -> Tensor:
+        return points[:, :-2] * (self.network.radius / math.sinh(self.network.radius))
 
     def resolved_settings(self) -> dict[str, Any]:
         return self.network.settings.model_dump()

@@ -13,10 +13,11 @@ from recbole_hyper.data.logs import Data
 from recbole_hyper.integration.config import AnyConfig
 from recbole_hyper.integration.datasets import AnyDataset
 from recbole_hyper.layers.links import ItemLinks
+from recbole_hyper.models.base import Auto
 from recbole_hyper.models.histories import HistoryColumns
 from recbole_hyper.models.polar.network import PolarNetwork
 from recbole_hyper.models.polar.rows import PolarRows
-from recbole_hyper.models.polar.settings import Auto, PolarAESettings
+from recbole_hyper.models.polar.settings import PolarAESettings
 from recbole_hyper.models.polar.vectors import PolarVectors
 from recbole_hyper.settings.search import Range, log_range
 

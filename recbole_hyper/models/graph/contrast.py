@@ -10,30 +10,41 @@ from recbole_hyper.geometry.numerics import dot
 from recbole_hyper.layers.alignment import Alignment
 from recbole_hyper.layers.losses import contrastive_loss
 from recbole_hyper.layers.spaces import Space
-from recbole_hyper.models.graph import DomainGraph, Embedded
+from recbole_hyper.models.graph.embedded import Embedded
+from recbole_hyper.models.graph.spread import DomainGraph
 
 Task = Literal["user_user", "user_item", "item_item"]
 
 
 @dataclass(frozen=True)
 class Draw:
-    """One domain's part of a step: shared users, an item of each, and negatives for all of them."""
+    """One domain's part of a step: shared users, an item of each, and negatives for all of them.
 
-    users: Tensor
-    items: Tensor
+    Where the domains share no user, the paper's roles are swapped: shared items, and a user of each.
+    """
+
+    anchors: Tensor
+    partners: Tensor
     negatives: Tensor
-    # For each user, which of the negatives are in fact theirs.
+    # For each anchor, which of the negatives are in fact its partners.
     false_negatives: Tensor
+    of_users: bool
 
     @classmethod
-    def sample(cls, graph: DomainGraph, users: Tensor, n_negatives: int) -> "Draw":
-        negatives = torch.randint(1, graph.n_items, (n_negatives,), device=users.device)
-        rows = graph.items_of
-        return cls(users, rows.draw_columns(users), negatives, rows.contains(users[:, None], negatives))
+    def sample(cls, graph: DomainGraph, anchors: Tensor, n_negatives: int, *, of_users: bool) -> "Draw":
+        rows = graph.items_of if of_users else graph.users_of
+        negatives = torch.randint(1, rows.width, (n_negatives,), device=anchors.device)
+        are_partners = rows.contains(anchors[:, None], negatives)
+        return cls(anchors, rows.draw_columns(anchors), negatives, are_partners, of_users)
 
     def vectors(self, domain: Embedded) -> Tensor:
-        """The tangent vectors of the users, their items and the negatives, in that order."""
-        return domain.pick(self.users, self.items, self.negatives)
+        """The tangents of the anchors, their partners and the negatives, in that order."""
+        others = torch.cat([self.partners, self.negatives])
+        if self.of_users:
+            return torch.cat(
+                [domain.user_tangents(self.anchors), domain.item_tangents.index_select(0, others)]
+            )
+        return torch.cat([domain.item_tangents.index_select(0, self.anchors), domain.user_tangents(others)])
 
 
 def transfer_loss(
@@ -47,7 +58,7 @@ def transfer_loss(
 ) -> Tensor:
     """The summed tasks that carry knowledge from domain A, the sender, to domain B, on B's manifold.
 
-    `sent` and `received` are the `Draw.vectors` of A and of B, for the same distinct users.
+    `sent` and `received` are the `Draw.vectors` of A and of B, for the same distinct anchors.
     """
     count, n_negatives = sender.false_negatives.shape
     keys = space.contrast_keys(torch.cat([alignment.send(sent), alignment.receive(received[: 2 * count])]))
