@@ -19,6 +19,8 @@ from recbole_hyper.layers.sparse import SparseMatrix
 
 TUNED = "`eval_batch_size` tuned"
 LIGHTGCN = {"n_layers": 3, "train_batch_size": 4096}
+# LightGCN's size, depth and batches.
+EQUAL_WORK = {"embedding_size": 64, "smoothing_hops": 1, "margin": 2.2, "train_batch_size": 4096}
 
 
 def row(work: str, own: float, peer_name: str, peer: float) -> Cells:
@@ -32,7 +34,7 @@ def hcts() -> Iterator[Cells]:
         "user_inter_num_interval": "[5,inf)",
         "item_inter_num_interval": "[5,inf)",
     }
-    ours = Ours("HCTS", config_files=PROPERTIES / "douban_book_music.yaml")
+    ours = Ours("HCTS", config_files=PROPERTIES / "douban_book_music.yaml", **EQUAL_WORK)
     stock = Stock("LightGCN", "DoubanMusic", **LIGHTGCN, **filters)
     own, peer = race(ours.epoch, stock.epoch, rounds=11)
     yield row(
@@ -43,7 +45,7 @@ def hcts() -> Iterator[Cells]:
 def hgcf() -> Iterator[Cells]:
     stock = Stock("LightGCN", "Gowalla", **LIGHTGCN)
     peer = part(stock.epoch, stock.train, 8)
-    ours = Ours("HGCF", dataset="Gowalla", train_batch_size=4096)
+    ours = Ours("HGCF", dataset="Gowalla", **EQUAL_WORK)
     yield row("HGCF epoch, Gowalla, batches of 4,096", part(ours.epoch, ours.train, 24), "LightGCN", peer)
     yield row(
         "HGCF epoch, Gowalla, default batches",

@@ -12,12 +12,14 @@ from made_up import write_pair
 from timing import print_table, readable, seconds_of
 
 import recbole_hyper
+from recbole_hyper.models.polar.terms import TERMS
 
 CALLS = 300
+FIXED = {"learns_order": True, "recency": 1, "temperature": 0.18, "smoothing_hops": 1, "epochs": 1}
 
 
 def model_with(n_items: int, folder: Path) -> recbole_hyper.Recommender:
-    """PolarAE with its defaults but for the epochs, on a log with times and tags."""
+    """PolarAE at its slowest: with every term of the blend, on a log with times and tags."""
     kept = folder / f"{n_items}.safetensors"
     if not kept.exists():
         with tempfile.TemporaryDirectory() as scratch:
@@ -25,7 +27,9 @@ def model_with(n_items: int, folder: Path) -> recbole_hyper.Recommender:
         ids = np.arange(n_items)
         items = pd.DataFrame({"item_id": ids, "shelf": ids // 100, "size": ids % 3, "title": ids})
         rows["timestamp"] = 1_790_000_000 + np.arange(len(rows))
-        recbole_hyper.fit(rows, item_data=items, epochs=2, show_progress=False).save(kept)
+        recbole_hyper.fit(
+            rows, item_data=items, blend_weights=dict.fromkeys(TERMS, 0.1), **FIXED, show_progress=False
+        ).save(kept)
     return recbole_hyper.load(kept)
 
 
@@ -34,7 +38,7 @@ def lines_of(model: recbole_hyper.Recommender) -> list[tuple[str, ...]]:
     table = torch.randn(len(items), model.shelf.trained.config["embedding_size"])
     vector = torch.randn(table.shape[1])
     requests = {
-        "a known user": lambda: {},
+        "a known user": dict,
         "with 3 fresh clicks, a tag and 20 items left out": lambda: {
             "recent": random.choice(items, 3).tolist(),
             "where": {"size": 1},

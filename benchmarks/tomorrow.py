@@ -13,6 +13,17 @@ import pandas as pd
 from timing import print_table, readable
 
 import recbole_hyper
+from recbole_hyper.reading.public import locate
+
+
+def kitchen(data_path: Path) -> pd.DataFrame:
+    """With its dates, which the benchmark's own files replace by places."""
+    folder = locate("kitchen-abxi", data_path, "inter").parent
+    domains = dict(json.loads((folder / "afk-map_item_50.txt").read_bytes()).values())
+    lines = map(str.split, (folder / "afk-afk_50_preprocessed.txt").read_text().splitlines())
+    events = [(int(user), *map(int, event.split("|"))) for user, *own in lines for event in own]
+    rows = pd.DataFrame(events, columns=["user_id", "item_id", "timestamp"])
+    return rows[rows["item_id"].map(domains) == 1]
 
 
 def measured(
@@ -34,7 +45,7 @@ if __name__ == "__main__":
     parser.add_argument("--data_path", type=Path, default=Path("dataset"))
     parser.add_argument("--output", type=Path, default=Path("saved/tomorrow"))
     given = parser.parse_args()
-    rows = LOAD
+    rows = kitchen(given.data_path)
     cutoff = rows["timestamp"].quantile(0.9, interpolation="lower")
     known, test = rows[rows["timestamp"] <= cutoff], rows[rows["timestamp"] > cutoff]
     test = test[

@@ -16,9 +16,9 @@ from recbole_hyper.data.logs import Data
 from recbole_hyper.data.vocabulary import Vocabulary
 from recbole_hyper.errors import UserError, did_you_mean
 from recbole_hyper.reading.roles import plain
-from recbole_hyper.reporting.figures import GREY, panels_of, plain_log_ticks
+from recbole_hyper.reporting.figures import GREY, panels_of, plain_log_ticks, shortened
 
-_MOST_POINTS, _MOST_COLOURS, _NAMED, _LONGEST_NAME = 20_000, 9, 6, 26
+_MOST_POINTS, _MOST_COLOURS, _NAMED = 20_000, 9, 6
 _OTHER_COLOUR = "#cbd5e0"
 
 
@@ -58,7 +58,7 @@ def poincare_disks(models: dict[str, Points], colour_by: str | None) -> Figure:
         )
         notes = ["projected: all lie at one radius"] * is_projected
         notes += [f"dotted: {reach:.2g} of the disk's radius"] * (reach < 1)
-        panel.set_title("\n".join([f"{label}, c = {points.c:.2g}", *notes]))
+        panel.set_title("\n".join([f"{shortened(label)}, c = {points.c:.2g}", *notes]))
     if tags:
         marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette]
         names = [f" {each}" for each in (*tags, "other")]
@@ -101,9 +101,8 @@ def _name(panel: Axes, places: np.ndarray, titles: np.ndarray, ids: np.ndarray, 
     """Beside the disk, since popular items crowd together."""
     heights = np.linspace(-0.7, 0.7, len(places)) * reach
     for height, item in zip(heights, places[:, 1].argsort(), strict=True):
-        name = titles[item] or ids[item]
         panel.annotate(
-            name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…",
+            shortened(titles[item] or ids[item]),
             tuple(places[item]),
             (1.08 * reach, height),
             fontsize="x-small",

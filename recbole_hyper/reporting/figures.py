@@ -26,6 +26,7 @@ STYLE: Any = {
     "figure.constrained_layout.use": True,
 }
 _BLUE, _ORANGE, GREY = "#2b6cb0", "#dd6b20", "#718096"
+_LONGEST_LABEL = 32
 
 
 def long_tail(data: Data) -> Figure:
@@ -72,7 +73,10 @@ def learning_curves(histories: dict[str, list[dict[str, Any]]], metric: str) -> 
         panels[2].plot(values, color=colours[label], linestyle="--" if domain == "source" else "-")
         panels[2].set(xlabel="epoch", ylabel="learned c (dashed: source)")
     figure.legend(
-        lines, [f" {label}" for label in tables], loc="outside lower center", ncols=min(len(tables), 6)
+        lines,
+        [f" {shortened(label)}" for label in tables],
+        loc="outside lower center",
+        ncols=min(len(tables), 4),
     )
     return figure
 
@@ -168,13 +172,17 @@ def panels_of(
 
 def _ranked_panels(summary: pd.DataFrame, metric: str, count: int) -> tuple[Figure, list[Axes]]:
     figure, panels = panels_of(count, columns=count, width=3.3, height=1.1 + 0.24 * len(summary), sharey=True)
-    panels[0].set_yticks(range(len(summary)), summary.sort_values(metric).index)
+    panels[0].set_yticks(range(len(summary)), list(map(shortened, summary.sort_values(metric).index)))
     for panel in panels:
         panel.grid(color="#e2e8f0")
         panel.set_axisbelow(True)
         panel.locator_params(axis="x", nbins=5)
         panel.set_ylim(-0.7, len(summary) - 0.3)
     return figure, panels
+
+
+def shortened(label: str) -> str:
+    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
 
 
 def plain_log_ticks(*axes: Any) -> None:

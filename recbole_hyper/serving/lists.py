@@ -25,6 +25,8 @@ UNKNOWN_CANDIDATE = "unknown to the model"
 
 # A candidate's vector is copied, where an item of the whole catalogue takes one score.
 _SCORES_PER_CANDIDATE = 128
+# By whether an item is allowed. Adding these is faster than filling by a mask.
+_BARS = np.array([-np.inf, 0], np.float32)
 
 
 class Lists:
@@ -80,7 +82,7 @@ class Lists:
     def _best(self, group: Group, query: Query, rows: torch.Tensor, names: np.ndarray) -> Columns:
         scores, offer, shelf = group.scorer.scores(query), self._offer, self._shelf
         if offer.is_allowed is not None:
-            scores.masked_fill_(shelf.as_tensor(~offer.is_allowed), -torch.inf)
+            scores += shelf.as_tensor(_BARS.take(offer.is_allowed))
         if offer.excluded is not None:
             positions, owners = offer.excluded.of(names)
             scores[shelf.as_tensor(owners), shelf.as_tensor(offer.excluded.numbers[positions])] = -torch.inf

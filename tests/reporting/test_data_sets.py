@@ -128,7 +128,7 @@ def test_the_page_opens_with_its_verdict_and_nothing_is_cut_off(result, width):
         assert "latest 10% of each user's rows" in text
         assert "The test scored 120 users" in text
         assert sizes.first.get_attribute("data-label") == "head items (6 items)"
-        assert "3, the last" in text
+        assert "3 ⚠" in text
 
 
 @pytest.mark.parametrize(

@@ -134,15 +134,18 @@ class Terms:
     def add_to(self, scores: Tensor, term: Votes | TagLikeness, query: Query, weight: float) -> Tensor:
         """To a table of all items."""
         if isinstance(term, TagLikeness):
+            profiles = self._tag_profiles(term, query).T
+            if len(query) == 1:
+                return scores.add_(torch.from_numpy(self["tags"] @ profiles[:, 0]).to(scores), alpha=weight)
             self._tag_matrix = self._tag_matrix or SparseMatrix.from_scipy(self["tags"], self._rows.device)
-            profiles = self._rows.as_tensor(self._tag_profiles(term, query).T)
-            return scores.add_((self._tag_matrix @ profiles).T, alpha=weight)
+            return scores.add_((self._tag_matrix @ self._rows.as_tensor(profiles)).T, alpha=weight)
         places, values = self._votes(term, query)
-        places_there, values_there = (
-            torch.from_numpy(places).to(scores.device),
-            torch.from_numpy(values).to(scores),
-        )
-        scores.view(-1).index_add_(0, places_there, values_there, alpha=weight)
+        if scores.is_cpu:
+            scores.detach().view(-1).numpy()[places] += weight * values
+        else:
+            scores.view(-1)[torch.from_numpy(places).to(scores.device)] += weight * torch.from_numpy(
+                values
+            ).to(scores)
         return scores
 
     def values_at(self, term: Votes | TagLikeness, query: Query, items: np.ndarray) -> np.ndarray:
@@ -161,7 +164,7 @@ class Terms:
         return np.append(values, 0)[found] * (np.append(places, -1)[found] == wanted)
 
     def _votes(self, term: Votes, query: Query) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct places that get votes in a flat table of users × items, and their values."""
+        """The places that get votes in a flat table of users × items, and their values."""
         places, values = _product(query, term.recency, self[term.table], _FAINTEST * term.needs_order)
         return places, np.log1p(values) if term.saturates else values
 
@@ -225,22 +228,29 @@ class Terms:
 def _product(
     query: Query, recency: float, table: sparse.csr_matrix, faintest: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The entries of h(recency) @ table, as flat places and values. Columns past the table are not read."""
-    histories = query.favouring_latest(recency)
+    """The entries of h(recency) @ table, as flat places and values. One may be listed several times.
+
+    Columns past the table are not read.
+    """
+    histories = query.histories
     users, columns, values = (
         each.cpu().numpy() for each in (histories.rows, histories.columns, histories.values)
     )
-    values = values / np.sqrt(np.bincount(users, np.square(values, dtype=np.float64))).clip(min=1e-30)[
-        users
-    ].astype(values.dtype)
+    if recency and query.places is not None:
+        values = values * query.places.values.cpu().numpy() ** -recency
+    values = (
+        values / np.sqrt(np.bincount(users, np.square(values))).clip(min=1e-30).astype(values.dtype)[users]
+    )
     is_read = (values >= faintest) & (columns < table.shape[0])
     users, columns, values = users[is_read], columns[is_read], values[is_read]
     if len(columns) <= _FEW_ENTRIES:  # SciPy's set-up would take longer than all of this
         entries, owners = positions_in(table.indptr, columns)
-        places, inverse = np.unique(
-            users[owners] * table.shape[1] + table.indices[entries], return_inverse=True
+        places, sums = (
+            users[owners] * table.shape[1] + table.indices[entries],
+            np.zeros(len(query) * table.shape[1], values.dtype),
         )
-        return places, np.bincount(inverse, values[owners] * table.data[entries]).astype(values.dtype)
+        np.add.at(sums, places, values[owners] * table.data[entries])
+        return places, sums[places]
     offsets = users.searchsorted(np.arange(len(query) + 1))
     votes = sparse.csr_matrix((values, columns, offsets), (len(query), table.shape[0])) @ table
     return np.repeat(
