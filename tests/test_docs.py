@@ -27,6 +27,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 def examples(page):
     """Blocks marked `console` set up an environment or take hours, and are left to CI and to their users."""
+    if page.name == "reference.md":  # its blocks are signatures
+        return []
     return re.findall(r"```(sh|python|yaml|latex)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 

@@ -39,7 +39,7 @@ def summarise(
     if ranking:
         head, members = _head_items(prepared, data), _user_groups(config, data, ranking)
         groups = _item_groups(config, head, ranking)
-        groups |= {name: per_user[mask].mean().to_dict() for name, mask in members.items() if per_user.size}
+        groups |= {name: dict(per_user[mask].mean()) for name, mask in members.items() if per_user.size}
         sizes = {"head": len(head), "tail": len(data.training.items) - 1 - len(head)}
         sizes |= {name: int(mask.sum()) for name, mask in members.items()}
     result = {

@@ -49,6 +49,8 @@ class Query:
 
 
 class Scorer(Protocol):
+    """Anything that scores items for users. Evaluation and serving ask no more of a model."""
+
     def scores(self, query: Query) -> Tensor:
         """A new table, with a row for each user and a column for each target item, the padding included."""
 

@@ -15,12 +15,15 @@ class Space(ABC):
     """The inner product of a query and a key grows as their points get nearer."""
 
     @abstractmethod
-    def keys(self, tangent: Tensor) -> Tensor: ...
+    def keys(self, tangent: Tensor) -> Tensor:
+        """The points that tangent vectors lead to, in the form for the items' side of a product."""
 
     @abstractmethod
-    def as_queries(self, keys: Tensor) -> Tensor: ...
+    def as_queries(self, keys: Tensor) -> Tensor:
+        """The same points, in the form for the users' side."""
 
     def queries(self, tangent: Tensor) -> Tensor:
+        """The points that tangent vectors lead to, in the form for the users' side."""
         return self.as_queries(self.keys(tangent))
 
     @abstractmethod

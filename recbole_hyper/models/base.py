@@ -91,6 +91,7 @@ class Model(nn.Module):
         self.cache: dict[Callable[..., Any], Any] = {}
 
     def loss(self, interaction: Interaction) -> Tensor:
+        """The number that training lowers, for one batch of rows."""
         raise NotImplementedError
 
     def scores(self, query: Query) -> Tensor:
@@ -225,6 +226,7 @@ class VectorModel(Model):
     has_vectors = True
 
     def user_vectors(self, query: Query) -> Tensor:
+        """One row for each user of the query. Its product with an item's vector is their score."""
         raise NotImplementedError
 
     def item_vectors(self) -> Tensor:

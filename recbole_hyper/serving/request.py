@@ -79,6 +79,9 @@ class Asked:
         self.options = options = Options.checked(
             {key: given.pop(key) for key in list(given) if key in Options.model_fields} | {"k": k}
         )
+        for key in ("recent", "exclude"):  # a query for these often finds nothing
+            if isinstance(given.get(key), pd.DataFrame) and given[key].empty:
+                given[key] = {}
         self.given = given
         self.users = None if users is None else id_list(users, "users")
         self.has_events = any(key in given for key in _EVENTS)

@@ -69,6 +69,12 @@ def test_candidates_are_cut_by_k_and_by_what_the_request_rules_out(model):
     assert model.recommend(candidates=table, items=["t3_2"])["item"].tolist() == ["t3_2"]
 
 
+@pytest.mark.parametrize("key", ["recent", "exclude"])
+@pytest.mark.parametrize("nothing", [[], {}, pd.DataFrame(columns=["user_id", "item_id"])])
+def test_no_clicks_and_no_exclusions_change_nothing(model, key, nothing):
+    pd.testing.assert_frame_equal(model.recommend("u31", **{key: nothing}), model.recommend("u31"))
+
+
 def test_a_fallback_list_keeps_to_the_filters_and_leaves_out_dislikes():
     rows = toy.pair()["data"].assign(rating=5)
     best = rows["item_id"].value_counts().index[0]
