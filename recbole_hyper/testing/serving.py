@@ -33,11 +33,13 @@ def _assert_ranks(lists: pd.DataFrame, user: str, expected: pd.Series) -> None:
 
 class ServingContract(Contract):
     @pytest.fixture(scope="class")
-    def shop(self) -> Recommender:
-        return recbole_hyper.fit(**toy.shop(), **self.quick(epochs=8, eval_step=0))
+    @classmethod
+    def shop(cls) -> Recommender:
+        return recbole_hyper.fit(**toy.shop(), **cls.quick(epochs=8, eval_step=0))
 
     @pytest.fixture(scope="class")
-    def scores(self, shop: Recommender) -> pd.DataFrame:
+    @classmethod
+    def scores(cls, shop: Recommender) -> pd.DataFrame:
         """Users × items, straight from the model."""
         shelf = shop.shelf
         table = shelf.trained.scores(

@@ -24,8 +24,9 @@ from recbole_hyper.testing.base import Contract, assert_same_weights, weights_in
 
 class TrainingContract(Contract):
     @pytest.fixture(scope="class")
-    def result(self, tmp_path_factory: pytest.TempPathFactory) -> Result:
-        return recbole_hyper.run(output=tmp_path_factory.mktemp("run"), **toy.given_split(), **self.quick())
+    @classmethod
+    def result(cls, tmp_path_factory: pytest.TempPathFactory) -> Result:
+        return recbole_hyper.run(output=tmp_path_factory.mktemp("run"), **toy.given_split(), **cls.quick())
 
     @pytest.fixture
     def recommender(self, result: Result) -> Recommender:

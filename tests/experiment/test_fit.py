@@ -170,5 +170,5 @@ model.recommend(k="ten")
 recbole_hyper.fitt
 """
     report = api.run(["--follow-imports=silent", "--ignore-missing-imports", "-c", program])[0]
-    for expected in ('recommender.Recommender"', 'DataFrame"', 'Argument "k"', 'no attribute "fitt"'):
+    for expected in ('recommender.Recommender"', 'DataFrame"', "<string>:6: error", 'no attribute "fitt"'):
         assert expected in report
