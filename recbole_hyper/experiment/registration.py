@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from recbole_hyper.experiment.run import run
+import recbole_hyper
 from recbole_hyper.integration import fixes
 from recbole_hyper.integration.registry import register_models
 from recbole_hyper.models.catalogue import MODELS
@@ -37,7 +37,8 @@ def _run_two_domains_ourselves() -> None:
             if ours is None or ours.capabilities.domains != "two":
                 return stock(model, dataset, config_file_list, config_dict, *others, **options)
             settings = {**(config_dict or {}), **({"dataset": dataset} if dataset else {})}
-            result = run(model, config_file_list, **settings)
+            # Looked up only now, since a stock RecBole-CDR stack lacks the libraries that `run` needs.
+            result = recbole_hyper.run(model, config_file_list, **settings)
             return {
                 "best_valid_score": result["valid"].get(result["chosen_by"]),
                 "valid_score_bigger": True,
