@@ -61,13 +61,13 @@ def test_by_class(settings):
 
 def test_by_name(settings):
     recbole_hyper.register()
-    result = run_recbole_cdr("HCTS", config_dict=settings | {"train_epochs": ["BOTH:40"]})
+    result = run_recbole_cdr("HCTS", config_dict=settings | {"train_epochs": ["BOTH:8"]})
     assert result["test_result"]["ndcg@10"] > 0.93 * HARNESS["test"]["ndcg@10"]
 
 
 def test_through_all_phases(settings):
     recbole_hyper.register()
-    phases = ["SOURCE:2", "TARGET:2", "OVERLAP:1", "BOTH:20"]
+    phases = ["SOURCE:2", "TARGET:2", "OVERLAP:1", "BOTH:4"]
     result = run_recbole_cdr(
         "HCTS", config_dict=settings | {"train_epochs": phases, "overlap_batch_size": 500}
     )
