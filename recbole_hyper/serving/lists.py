@@ -54,7 +54,7 @@ class Lists:
                 )
             most = int(np.diff(candidates.offsets).max(initial=1))
             self._batch_size = max(
-                self._batch_size // most, users_per_batch(most * _SCORES_PER_CANDIDATE or 1) // 8
+                self._batch_size // most, users_per_batch(most * _SCORES_PER_CANDIDATE) // 8
             )
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
@@ -97,11 +97,12 @@ class Lists:
         # Column 0 stands for no candidate, as `top_k` expects.
         slots = 1 + np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
         numbers, at = np.zeros((2, len(names), 1 + counts.max()), np.int64)
-        numbers[owners, slots], at[owners, slots] = candidates.numbers[positions], positions
+        offered = candidates.numbers[positions]
+        numbers[owners, slots], at[owners, slots] = offered, positions
         scores = scores_at(group.scorer, query, items := self._shelf.as_tensor(numbers))
         scores.masked_fill_(items == 0, -torch.inf)
         lowest = torch.finfo(scores.dtype).min
-        is_unknown = candidates.numbers[positions] == 0
+        is_unknown = offered == 0
         scores[owners[is_unknown], slots[is_unknown]] = lowest
         columns = _entries(
             *(each.cpu().numpy() for each in top_k(scores, min(self._asked.length, scores.shape[1])))
