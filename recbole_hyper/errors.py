@@ -51,3 +51,8 @@ def describe(error: Exception) -> str:
         return str(error)
     logger.error("%s", "".join(traceback.format_exception(error)).rstrip())
     return f"{type(error).__name__}: {error}"
+
+
+def require_known_arguments(command: str, given: Iterable[str], known: list[str]) -> None:
+    if unknown := next((key for key in given if key not in known), None):
+        raise UserError(f"{command} has no argument {unknown}.{did_you_mean(unknown, known)}")

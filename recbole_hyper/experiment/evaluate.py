@@ -9,7 +9,7 @@ import pandas as pd
 
 from recbole_hyper.data.held_out import HeldOut
 from recbole_hyper.data.interactions import Interactions
-from recbole_hyper.errors import UserError, did_you_mean
+from recbole_hyper.errors import UserError, require_known_arguments
 from recbole_hyper.experiment.evaluation import Evaluation
 from recbole_hyper.integration.config import Config
 from recbole_hyper.log import logger
@@ -35,9 +35,7 @@ def evaluate(
     measures: dict[str, object] = {
         key: settings.pop(key) for key in ("metrics", "topk", "tail_ratio") if key in settings
     }
-    if unknown := next((key for key in settings if key not in DomainSettings.model_fields), None):
-        choices = ["metrics", "topk", *DomainSettings.model_fields]
-        raise UserError(f"evaluate has no argument {unknown}.{did_you_mean(unknown, choices)}")
+    require_known_arguments("evaluate", settings, ["metrics", "topk", *DomainSettings.model_fields])
     if test_data is None:
         raise UserError("Give the rows to score the model on, as in --test_data=FILE.")
     asked = RunSettings.checked(measures)

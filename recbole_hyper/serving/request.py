@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
-from recbole_hyper.errors import UserError, did_you_mean
+from recbole_hyper.errors import UserError, require_known_arguments
 from recbole_hyper.reading.cells import clean_id
 from recbole_hyper.settings.base import Strict
 from recbole_hyper.settings.domain import DomainSettings
@@ -73,9 +73,7 @@ class Asked:
     def __init__(self, users: Ids | None, k: int | None, request: Request) -> None:
         given: dict[str, Any] = {key: value for key, value in request.items() if value is not None}
         self.reading = {key: given.pop(key) for key in list(given) if key in DomainSettings.model_fields}
-        if unknown := next((key for key in given if key not in Request.__annotations__), None):
-            choices = [*Request.__annotations__, *DomainSettings.model_fields]
-            raise UserError(f"recommend has no argument {unknown}.{did_you_mean(unknown, choices)}")
+        require_known_arguments("recommend", given, [*Request.__annotations__, *DomainSettings.model_fields])
         self.options = options = Options.checked(
             {key: given.pop(key) for key in list(given) if key in Options.model_fields} | {"k": k}
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from recbole_hyper.data.interactions import Interactions
 from recbole_hyper.data.logs import Data, Source
-from recbole_hyper.errors import UserError, did_you_mean
+from recbole_hyper.errors import UserError, require_known_arguments
 from recbole_hyper.integration.config import Config
 from recbole_hyper.integration.datasets import dataset_for
 from recbole_hyper.integration.id_ranges import arranged
@@ -34,9 +34,11 @@ def updated(
     reading: Mapping[str, object],
 ) -> SavedModel:
     """A new one. `saved` stays as it is, whatever goes wrong."""
-    if unknown := next((key for key in reading if key not in DomainSettings.model_fields), None):
-        choices = ["item_data", "source_data", "source_name", "title_col", *DomainSettings.model_fields]
-        raise UserError(f"update has no argument {unknown}.{did_you_mean(unknown, choices)}")
+    require_known_arguments(
+        "update",
+        reading,
+        ["item_data", "source_data", "source_name", "title_col", *DomainSettings.model_fields],
+    )
     if rows is None and source_rows is None and item_data is None:
         raise UserError("There is nothing to take in. Give data, source_data or item_data.")
     served = saved.served
